@@ -1,0 +1,69 @@
+# `make` builds the libraries, the launcher and the examples. README.md lists the other targets.
+
+VERSION := $(shell sed -n 's/^\#define CORUN_VERSION "\(.*\)"/\1/p' co_routine.h)
+SONAME := libcorun.so.0
+BUILD ?= build
+PREFIX ?= /usr/local
+CFLAGS ?= -O2 -g
+CXXFLAGS ?= -O2 -g
+OBJCOPY ?= $(shell $(CC) -print-prog-name=objcopy)
+ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
+
+WARNINGS := -Wall -Wextra -Wshadow $(if $(WERROR),-Werror)
+# -iquote, since sched/ and others would otherwise hide system headers.
+BASE_FLAGS := -D_GNU_SOURCE -iquote . -pthread -MMD -MP $(WARNINGS) $(CPPFLAGS)
+ALL_CFLAGS := -std=gnu11 $(BASE_FLAGS) $(CFLAGS)
+ALL_CXXFLAGS := $(BASE_FLAGS) $(CXXFLAGS)
+# The switch keeps no shadow stack, so no object may claim that it does. The hooks define the names
+# that _FORTIFY_SOURCE and _FILE_OFFSET_BITS would redirect. Thread cancellation unwinds our frames.
+LIB_CFLAGS := $(ALL_CFLAGS) -fPIC -fvisibility=hidden -fno-plt -fasynchronous-unwind-tables \
+	-U_FORTIFY_SOURCE -U_FILE_OFFSET_BITS -U_TIME_BITS $(if $(filter x86_64,$(ARCH)),-fcf-protection=none)
+
+objects = $(patsubst %,$(BUILD)/obj/%.o,$(basename $(1)))
+RUNTIME := $(call objects,$(wildcard coctx_swap.S co_routine.c co_epoll.c base/*.[cS] routine/*.c \
+	sched/*.c poll/*.c sync/*.c workers/*.c io/*.c))
+LIBRARY := $(RUNTIME) $(call objects,$(wildcard co_hook_sys_call.c hook/*.c debug/*.c))
+
+STATIC := $(BUILD)/lib/libcorun.a
+SHARED := $(BUILD)/lib/libcorun.so
+PRELOAD := $(BUILD)/lib/libcorun-preload.so
+LAUNCHER := $(BUILD)/bin/corun
+# What a program under $(BUILD)/DIR/ links with.
+LINK_STATIC := $(STATIC) -pthread
+LINK_SHARED := -L$(BUILD)/lib -lcorun -Wl,-rpath,'$$ORIGIN/../lib' -pthread
+
+.PHONY: all libs clean
+.DELETE_ON_ERROR:
+.SECONDARY:
+all: libs
+libs: $(STATIC) $(SHARED)
+
+$(BUILD)/obj/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(LIB_CFLAGS) -c $< -o $@
+
+$(BUILD)/obj/%.o: %.S
+	@mkdir -p $(@D)
+	$(CC) $(LIB_CFLAGS) -c $< -o $@
+
+# One object, so that the linker keeps the hooks that only a shared library calls, and so that our
+# inner names cannot clash with the program's.
+$(STATIC): $(LIBRARY)
+	@mkdir -p $(@D)
+	$(CC) $(filter-out -fsanitize% --coverage,$(CFLAGS)) -r -nostdlib $^ -o $(BUILD)/obj/libcorun.o
+	$(OBJCOPY) --localize-hidden $(BUILD)/obj/libcorun.o
+	$(RM) $@ && $(AR) rcs $@ $(BUILD)/obj/libcorun.o
+
+# -z now: lazy binding would spend kilobytes of a coroutine's stack.
+SHARED_FLAGS = $(CFLAGS) $(LDFLAGS) -shared -pthread -Wl,-z,now,-z,nodelete
+$(SHARED): $(LIBRARY)
+	@mkdir -p $(@D)
+	$(CC) $(SHARED_FLAGS) -Wl,-soname,$(SONAME),-Bsymbolic-functions $^ -o $@.$(VERSION)
+	ln -sf $(@F).$(VERSION) $(@D)/$(SONAME)
+	ln -sf $(SONAME) $@
+
+clean:
+	$(RM) -r $(BUILD)
+
+include $(wildcard */*.mk test/*/*.mk)
+-include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
