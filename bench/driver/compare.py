@@ -1,0 +1,83 @@
+"""What a row compares, and what its measurements come to."""
+
+from dataclasses import dataclass, field
+from statistics import median
+
+from measure import Figures, Side
+
+# For the other figures, less is better.
+MORE_IS_BETTER = {"alive", "per_cpu_second", "per_second"}
+
+
+@dataclass(frozen=True)
+class Ratio:
+    """A goal: to be at least this many times as good as the peer."""
+
+    least: float
+
+
+@dataclass(frozen=True)
+class Limit:
+    """A goal: for our own figure to be this or better."""
+
+    value: float
+
+
+@dataclass(frozen=True)
+class Peer:
+    name: str
+    side: Side
+
+
+@dataclass(frozen=True)
+class Row:
+    """`figure` names the line of each side's output that is compared."""
+
+    name: str
+    figure: str
+    ours: Side
+    peer: Peer | None = None
+    goal: Ratio | Limit | None = None
+
+    def sides(self) -> list[Side]:
+        return [self.ours, self.peer.side] if self.peer else [self.ours]
+
+
+Table = dict[str, list[Row]]
+
+
+@dataclass
+class Results:
+    samples: dict[Side, list[Figures]] = field(default_factory=dict)
+    failures: dict[Side, str] = field(default_factory=dict)
+
+    def median(self, side: Side, figure: str) -> float | None:
+        """None if any run of the side failed."""
+        if side in self.failures:
+            return None
+        return median(sample[figure] for sample in self.samples[side])
+
+    def failed(self, row: Row) -> bool:
+        return any(side in self.failures for side in row.sides())
+
+    def ratio(self, row: Row) -> float | None:
+        """Above 1 when we are ahead."""
+        ours = self.median(row.ours, row.figure)
+        theirs = self.median(row.peer.side, row.figure) if row.peer else None
+        if ours is None or theirs is None or min(ours, theirs) <= 0:
+            return None
+        return ours / theirs if row.figure in MORE_IS_BETTER else theirs / ours
+
+    def verdict(self, row: Row) -> str:
+        ours = self.median(row.ours, row.figure)
+        if ours is None or self.failed(row):
+            return "failed"
+        if row.goal is None:
+            return ""
+        if isinstance(row.goal, Ratio):
+            met = (self.ratio(row) or 0) >= row.goal.least
+        elif row.figure in MORE_IS_BETTER:
+            met = ours >= row.goal.value
+        else:
+            met = ours <= row.goal.value
+        return "met" if met else "missed"
