@@ -2,6 +2,10 @@
 #ifndef EXAMPLE_H
 #define EXAMPLE_H
 
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
+
 #include "co_routine.h"
 
 #include <arpa/inet.h>
