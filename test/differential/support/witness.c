@@ -1,0 +1,136 @@
+#include "test/differential/support/witness.h"
+
+#include "test/differential/support/clocks.h"
+#include "test/differential/support/descriptors.h"
+
+#include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <unistd.h>
+
+typedef struct {
+    enum { CALL, WRITE, RECEIVE } kind;
+    void (*action)(int);
+    int number;
+    const char *data;
+    size_t size;
+} cue_t;
+
+static cue_t cues[8];
+static int cue_count;
+static actor_t witness;
+static atomic_bool call_began, witness_ran;
+static int64_t began_at;
+
+static void cue_add(cue_t next)
+{
+    EXPECT_LT(cue_count, COUNT(cues));
+    cues[cue_count++] = next;
+}
+
+void cue(void (*action)(int), int number)
+{
+    cue_add((cue_t){CALL, action, number, NULL, 0});
+}
+
+void cue_write(int fd, const char *text)
+{
+    cue_add((cue_t){WRITE, NULL, fd, text, strlen(text)});
+}
+
+void cue_send_pattern(int fd, size_t size)
+{
+    cue_add((cue_t){WRITE, NULL, fd, pattern(), size});
+}
+
+void cue_receive_pattern(int fd, size_t size)
+{
+    cue_add((cue_t){RECEIVE, NULL, fd, NULL, size});
+}
+
+static void close_now(int fd)
+{
+    EXPECT_OK(close(fd));
+}
+
+void cue_close(int fd)
+{
+    cue(close_now, fd);
+}
+
+static void signal_now(int number)
+{
+    EXPECT_OK(kill(getpid(), number));
+}
+
+void cue_signal(int number)
+{
+    cue(signal_now, number);
+}
+
+/* On a shared stack this overwrites the place where the parked caller's buffers were. */
+__attribute__((noinline)) static void scribble(void)
+{
+    char junk[16 * 1024];
+    memset(junk, 0x5a, sizeof junk);
+    __asm__ volatile("" : : "r"(junk) : "memory");
+}
+
+static void watch(int count)
+{
+    while (!call_began)
+        sched_yield();
+    witness_ran = true;
+    scribble();
+    for (const cue_t *next = cues; next < cues + count; next++) {
+        let_others_run();
+        if (next->kind == CALL)
+            next->action(next->number);
+        else if (next->kind == WRITE)
+            EXPECT_EQ(write(next->number, next->data, next->size), next->size);
+        else
+            receive_pattern(next->number, next->size);
+    }
+}
+
+void witness_start(void)
+{
+    call_began = witness_ran = false;
+    began_at = now_ns();
+    witness = actor_start(watch, cue_count);
+    call_began = true;
+}
+
+bool witness_finish(void)
+{
+    int error = errno;
+    /* A busy machine may keep a kernel thread waiting for longer than the call takes. */
+    bool ran = witness_ran || !stage_current()->one_thread;
+    actor_join(witness);
+    cue_count = 0;
+    errno = error;
+    return ran;
+}
+
+void witness_confirm(const char *file, int line, int least_ms)
+{
+    long long took_us = (now_ns() - began_at) / 1000;
+    if (!witness_ran && stage_current()->one_thread)
+        expect_fail(file, line, "no other actor ran during the call (errno: %s)", strerror(errno));
+    if (took_us < least_ms * 1000)
+        expect_fail(file, line, "the call ended after %lld us, before %d ms", took_us, least_ms);
+    witness_finish();
+}
+
+void expect_parks_sometimes(void (*prepare)(void), void (*call)(void))
+{
+    for (int attempt = 0; attempt < 100; attempt++) {
+        if (prepare)
+            prepare();
+        witness_start();
+        call();
+        if (witness_finish())
+            return;
+    }
+    FAIL("no other actor ran during any of 100 calls");
+}
