@@ -39,7 +39,7 @@ SCENARIO(accept4_waits_and_applies_its_flags_to_the_new_socket)
     cue(connect_and_greet, listener);
     int fd = MUST(PARKS(accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC)));
     EXPECT_EQ(fcntl(fd, F_GETFD), FD_CLOEXEC);
-    EXPECT_EQ(poll_as(0, fd, POLLIN, -1, NULL), 1);
+    EXPECT_EQ(poll_as(POLL, fd, POLLIN, -1, NULL), 1);
     receive_text(fd, "hello");
     EXPECT_FAILS(read(fd, &(char){0}, 1), EAGAIN);
 }
@@ -195,7 +195,7 @@ SCENARIO(nonblocking_connect_leaves_its_error_for_the_program)
 {
     int fd = MUST(socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0)), error = 0;
     EXPECT_FAILS(connect_to(fd, bound_socket(AF_INET, SOCK_STREAM)), EINPROGRESS);
-    EXPECT_EQ(poll_as(0, fd, POLLOUT, -1, NULL), 1);
+    EXPECT_EQ(poll_as(POLL, fd, POLLOUT, -1, NULL), 1);
     EXPECT_OK(getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error}));
     EXPECT_EQ(error, ECONNREFUSED);
     EXPECT(really_nonblocking(fd));

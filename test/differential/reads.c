@@ -48,7 +48,7 @@ SCENARIO_LOOP(read_reports_a_reset_once, STREAM_SOCKETS)
 {
     link_t link = link_open(variant);
     send_text(link.in, "never read");
-    EXPECT_EQ(poll_as(0, link.out, POLLIN, -1, NULL), 1);
+    EXPECT_EQ(poll_as(POLL, link.out, POLLIN, -1, NULL), 1);
     cue_close(link.out);
     EXPECT_FAILS(PARKS(read(link.in, &(char){0}, 1)), ECONNRESET);
     EXPECT_EQ(read(link.in, &(char){0}, 1), 0);

@@ -125,7 +125,7 @@ SCENARIO(ignored_signal_does_not_end_a_masked_poll)
     block_signal(SIGWINCH);
     cue_signal(SIGWINCH);
     cue_write(link.out, "x");
-    EXPECT_EQ(PARKS(poll_as(0, link.in, POLLIN, -1, &none)), 1);
+    EXPECT_EQ(PARKS(poll_as(PPOLL, link.in, POLLIN, -1, &none)), 1);
 }
 
 static pthread_t pauser;

@@ -95,7 +95,7 @@ SCENARIO_LOOP(dontwait_never_waits, STREAM_SOCKETS)
     for (int spelling = 0; spelling < SOCKET_READS; spelling++)
         EXPECT_FAILS(read_as(spelling, link.in, buffer, sizeof buffer, MSG_DONTWAIT), EAGAIN);
     cue_write(link.out, "abc");
-    EXPECT_EQ(PARKS(poll_as(0, link.in, POLLIN, -1, NULL)), 1);
+    EXPECT_EQ(PARKS(poll_as(POLL, link.in, POLLIN, -1, NULL)), 1);
     EXPECT_EQ(recv(link.in, buffer, sizeof buffer, MSG_DONTWAIT | MSG_WAITALL), 3);
     for (int spelling = 0; spelling < SOCKET_WRITES; spelling++) {
         ssize_t sent = write_as(spelling, link.out, pattern(), BIG, MSG_DONTWAIT);
@@ -176,7 +176,7 @@ SCENARIO(low_water_mark_holds_tcp_poll_back)
     link_t link = link_open(TCP);
     set_option(link.in, SO_RCVLOWAT, 4);
     cue_write(link.out, "ab");
-    EXPECT_EQ(PARKS_FOR(SHORT_MS, poll_as(0, link.in, POLLIN, SHORT_MS, NULL)), 0);
+    EXPECT_EQ(PARKS_FOR(SHORT_MS, poll_as(POLL, link.in, POLLIN, SHORT_MS, NULL)), 0);
     cue_write(link.out, "cd");
-    EXPECT_EQ(PARKS(poll_as(0, link.in, POLLIN, -1, NULL)), 1);
+    EXPECT_EQ(PARKS(poll_as(POLL, link.in, POLLIN, -1, NULL)), 1);
 }

@@ -16,15 +16,15 @@ int lock_file_as(int spelling, int fd)
 {
     struct flock whole = {.l_type = F_WRLCK};
     switch (spelling) {
-    case 0:
+    case BY_FLOCK:
         return flock(fd, LOCK_EX);
-    case 1:
+    case BY_OFD_SETLKW:
         return fcntl(fd, F_OFD_SETLKW, &whole);
-    case 2:
+    case BY_SETLKW:
         return fcntl(fd, F_SETLKW, &whole);
-    case 3:
+    case BY_FCNTL64:
         return fcntl64(fd, F_SETLKW, &whole);
-    case 4:
+    case BY_LOCKF:
         return lockf(fd, F_LOCK, 0);
     default:
         return lockf64(fd, F_LOCK, 0);
@@ -45,7 +45,7 @@ held_child_t child_hold_lock(int spelling, int fd)
 static void exit_with_1_if_locked(int spelling)
 {
     int fd = MUST(reopen(childs_file, O_RDWR));
-    if ((spelling == 0 ? flock(fd, LOCK_EX | LOCK_NB) : lockf(fd, F_TLOCK, 0)) != 0)
+    if ((spelling == BY_FLOCK ? flock(fd, LOCK_EX | LOCK_NB) : lockf(fd, F_TLOCK, 0)) != 0)
         _exit(errno == EAGAIN ? 1 : 2);
 }
 

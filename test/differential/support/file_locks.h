@@ -4,7 +4,7 @@
 
 #include "test/differential/support/processes.h"
 
-enum { FILE_LOCKS = 6 };
+enum { BY_FLOCK, BY_OFD_SETLKW, BY_SETLKW, BY_FCNTL64, BY_LOCKF, BY_LOCKF64, FILE_LOCKS };
 extern const char *const file_lock_names[FILE_LOCKS];
 
 /* Waits for an exclusive lock. Returns 0 or -1. */

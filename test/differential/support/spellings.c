@@ -91,7 +91,6 @@ ssize_t write_as(int spelling, int fd, const void *buffer, size_t size, int flag
     }
 }
 
-enum { PPOLL, PPOLL_CHK, PSELECT, EPOLL_PWAIT, EPOLL_PWAIT2, POLL, POLL_CHK, SELECT, EPOLL_WAIT };
 const char *const poll_names[POLLS] = {
     "ppoll", "__ppoll_chk", "pselect", "epoll_pwait", "epoll_pwait2",
     "poll",  "__poll_chk",  "select",  "epoll_wait",

@@ -15,7 +15,8 @@ ssize_t write_as(int spelling, int fd, const void *buffer, size_t size, int flag
 
 /* Waits for POLLIN or POLLOUT on one descriptor, and returns the call's count. A negative timeout
  * is none. The first MASKED_POLLS take a signal mask, which may be NULL. */
-enum { MASKED_POLLS = 5, POLLS = 9 };
+enum { PPOLL, PPOLL_CHK, PSELECT, EPOLL_PWAIT, EPOLL_PWAIT2, POLL, POLL_CHK, SELECT, EPOLL_WAIT };
+enum { MASKED_POLLS = POLL, POLLS = EPOLL_WAIT + 1 };
 extern const char *const poll_names[POLLS];
 int poll_as(int spelling, int fd, short event, int timeout_ms, const sigset_t *mask);
 

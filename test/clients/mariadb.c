@@ -1,0 +1,42 @@
+/* libmariadb against MariaDB. */
+#include "test/clients/crowd.h"
+
+#include <mysql.h>
+
+static void expect_value(MYSQL *connection, const char *value, const char *seconds)
+{
+    char *query;
+    MUST(asprintf(&query, "SELECT '%s' AS value, SLEEP(%s)", value, seconds));
+    if (mysql_query(connection, query) != 0)
+        FAIL("libmariadb: %s", mysql_error(connection));
+    free(query);
+    MYSQL_RES *result = mysql_store_result(connection);
+    EXPECT(result);
+    MYSQL_ROW row = mysql_fetch_row(result);
+    EXPECT(row && strcmp(row[0], value) == 0);
+    mysql_free_result(result);
+}
+
+static void client(int number)
+{
+    char name[16];
+    MYSQL *connection = mysql_init(NULL);
+    EXPECT(connection);
+    if (!mysql_real_connect(connection, "127.0.0.1", "test", server_setting("SERVER_PASSWORD"),
+                            NULL, server_port("MARIADB_PORT"), NULL, 0))
+        FAIL("libmariadb: %s", mysql_error(connection));
+    snprintf(name, sizeof name, "%d", number);
+    crowd_wait_begins(number);
+    expect_value(connection, name, WAIT_SECONDS);
+    crowd_wait_ends(number);
+    char *text = big_text(number);
+    expect_value(connection, text, "0");
+    free(text);
+    mysql_close(connection);
+}
+
+SCENARIO(libmariadb_clients_overlap)
+{
+    crowd_run(client);
+    mysql_library_end();
+}
