@@ -1,0 +1,75 @@
+/* Inside the runtime, time is an absolute deadline in nanoseconds on CLOCK_MONOTONIC, so that a
+ * retry cannot stretch a timeout. */
+#ifndef BASE_CLOCK_H
+#define BASE_CLOCK_H
+
+#include "base/compiler.h"
+
+#include <time.h>
+
+#define NEVER INT64_MAX
+/* A deadline that has passed, known without reading the clock. */
+#define AT_ONCE 0
+#define MICROSECOND 1000LL
+#define MILLISECOND 1000000LL
+#define SECOND 1000000000LL
+
+INLINE bool timespec_valid(const struct timespec *time)
+{
+    return time->tv_sec >= 0 && time->tv_nsec >= 0 && time->tv_nsec < SECOND;
+}
+
+/* Saturates at NEVER. */
+INLINE int64_t timespec_to_ns(const struct timespec *time)
+{
+    return time->tv_sec >= NEVER / SECOND ? NEVER : time->tv_sec * SECOND + time->tv_nsec;
+}
+
+INLINE struct timespec timespec_from_ns(int64_t ns)
+{
+    return (struct timespec){ns / SECOND, ns % SECOND};
+}
+
+INLINE int64_t clock_read(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return now.tv_sec * SECOND + now.tv_nsec;
+}
+
+INLINE int64_t clock_now(void)
+{
+    return clock_read(CLOCK_MONOTONIC);
+}
+
+/* A negative timeout never ends. */
+INLINE int64_t deadline_after(int64_t timeout)
+{
+    if (timeout <= 0)
+        return timeout ? NEVER : AT_ONCE;
+    int64_t deadline;
+    return __builtin_add_overflow(clock_now(), timeout, &deadline) ? NEVER : deadline;
+}
+
+/* The deadline for an absolute time on any clock, as that clock stands now. */
+static inline int64_t deadline_at(clockid_t clock, const struct timespec *time)
+{
+    int64_t at = time->tv_sec < 0 ? 0 : timespec_to_ns(time);
+    if (clock == CLOCK_MONOTONIC || at == NEVER)
+        return at;
+    int64_t left = at - clock_read(clock);
+    return deadline_after(max_of(left, 0));
+}
+
+static inline bool deadline_passed(int64_t deadline)
+{
+    return deadline != NEVER && (deadline == AT_ONCE || clock_now() >= deadline);
+}
+
+static inline int64_t deadline_left(int64_t deadline)
+{
+    int64_t left = deadline - clock_now();
+    return max_of(left, 0);
+}
+
+#endif

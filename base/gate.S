@@ -1,0 +1,97 @@
+/* The only system call instructions of the runtime. The preload library exempts this range from
+ * Syscall User Dispatch. base/sys.h has the contracts. */
+#include "base/asm.h"
+#include <asm/errno.h>
+#include <asm/unistd.h>
+
+#if defined(__x86_64__)
+
+FUNCTION(sys_gate)
+LABEL(sys_gate_begin)
+    mov %rcx, %r10
+    mov 8(%rsp), %rax
+    syscall
+    ret
+END(sys_gate)
+
+FUNCTION(sys_gate_unless)
+    mov %rsi, %r11
+    mov 0(%rdi), %rax
+    mov 16(%rdi), %rsi
+    mov 24(%rdi), %rdx
+    mov 32(%rdi), %r10
+    mov 40(%rdi), %r8
+    mov 48(%rdi), %r9
+    mov 8(%rdi), %rdi
+LABEL(sys_gate_test)
+    cmpl $0, (%r11)
+    jne sys_gate_refuse
+    syscall
+LABEL(sys_gate_done)
+    ret
+LABEL(sys_gate_refuse)
+    mov $-ERESTART, %rax
+    ret
+END(sys_gate_unless)
+
+FUNCTION(sys_gate_clone)
+    push %rbx
+    .cfi_adjust_cfa_offset 8
+    .cfi_offset %rbx, -16
+    mov %rsi, %rbx
+    mov %rdx, %r9
+    mov 0(%rdi), %rax
+    mov 16(%rdi), %rsi
+    mov 24(%rdi), %rdx
+    mov 32(%rdi), %r10
+    mov 40(%rdi), %r8
+    mov 8(%rdi), %rdi
+    syscall
+    test %rax, %rax
+    jz 1f
+    pop %rbx
+    ret
+1:  .cfi_undefined %rip
+    xor %ebp, %ebp
+    and $-16, %rsp
+    mov %r9, %rdi
+    call *%rbx
+    ud2
+END(sys_gate_clone)
+
+/* Unwinders know a signal frame by these exact bytes, when they have no unwind table. */
+    nop
+LABEL(sys_gate_sigreturn)
+    movq $__NR_rt_sigreturn, %rax
+    syscall
+    ud2
+LABEL(sys_gate_end)
+
+#elif defined(__aarch64__)
+
+FUNCTION(sys_gate)
+    mov x8, x6
+    svc #0
+    ret
+END(sys_gate)
+
+FUNCTION(sys_gate_unless)
+    mov x9, x1
+    ldr x8, [x0]
+    ldp x4, x5, [x0, #40]
+    ldp x2, x3, [x0, #24]
+    ldp x0, x1, [x0, #8]
+LABEL(sys_gate_test)
+    ldr w10, [x9]
+    cbnz w10, sys_gate_refuse
+    svc #0
+LABEL(sys_gate_done)
+    ret
+LABEL(sys_gate_refuse)
+    mov x0, #-ERESTART
+    ret
+END(sys_gate_unless)
+
+#else
+#error "corun supports x86-64 and ARM64"
+#endif

@@ -1,0 +1,28 @@
+/* The definition that one of our hooks hides: libc's, or that of another library in between. */
+#ifndef BASE_REAL_H
+#define BASE_REAL_H
+
+#include "base/compiler.h"
+
+struct real_symbol {
+    void *address;
+    const char *name, *version;
+};
+
+/* NULL if there is none. */
+void *real_resolve(struct real_symbol *symbol);
+
+/* REAL(read)(fd, buffer, size). A constructor resolves every use, because dlsym is not safe in a
+ * signal handler; a hook that is called before that resolves its own. */
+#define REAL(name) REAL_VERSION(name, NULL)
+
+/* Before glibc 2.36, dlsym gave the oldest of a name's versions. */
+#define REAL_VERSION(name, version)                                                                \
+    (__extension__({                                                                               \
+        static struct real_symbol symbol_ = {NULL, #name, version};                                \
+        static struct real_symbol *entry_ __attribute__((section("corun_real"), used)) = &symbol_; \
+        void *address_ = load_relaxed(&symbol_.address);                                           \
+        (__typeof__(&name))(likely(address_) ? address_ : real_resolve(&symbol_));                 \
+    }))
+
+#endif

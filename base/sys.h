@@ -1,0 +1,68 @@
+/* The real system calls: never hooked, never trapped, and errno is left alone. Each gives its
+ * result or -errno. */
+#ifndef BASE_SYS_H
+#define BASE_SYS_H
+
+#include "base/compiler.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/syscall.h>
+
+struct sys_call {
+    long number;
+    long arg[6];
+};
+
+long sys_gate(long a, long b, long c, long d, long e, long f, long number);
+
+/* Makes the call unless *stop is set, which gives -ERESTART. A signal handler that sets *stop and
+ * calls sys_interrupt closes the gap between the test and the call. */
+long sys_gate_unless(const struct sys_call *call, const int *stop);
+void sys_interrupt(void *signal_context);
+
+/* Makes a clone or clone3 call whose child runs child(arg) on its new stack. x86-64 only. */
+long sys_gate_clone(const struct sys_call *call, void (*child)(void *), void *arg);
+
+#define SYS_SIX_(a, b, c, d, e, f, ...)                                                            \
+    (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f)
+/* sys(read, fd, buffer, size). A call without arguments takes a 0. */
+#define sys(name, ...) sys_gate(SYS_SIX_(__VA_ARGS__, 0, 0, 0, 0, 0, 0), SYS_##name)
+/* The same call as a value, to be made later or elsewhere. */
+#define SYS_CALL(name, ...)                                                                        \
+    ((struct sys_call){SYS_##name, {SYS_SIX_(__VA_ARGS__, 0, 0, 0, 0, 0, 0)}})
+
+INLINE long sys_make(const struct sys_call *call)
+{
+    const long *arg = call->arg;
+    return sys_gate(arg[0], arg[1], arg[2], arg[3], arg[4], arg[5], call->number);
+}
+
+INLINE bool sys_failed(long result)
+{
+    return (unsigned long)result > -4096UL;
+}
+
+/* The kernel's signal set: bit n - 1 is signal n. */
+typedef uint64_t signal_set;
+#define SIGNAL_BIT(number) ((signal_set)1 << ((number)-1))
+
+/* Zeroed memory that costs nothing until it is touched, or NULL. */
+void *sys_map(size_t size);
+/* The same, at a multiple of `size`, which is a power of two. */
+void *sys_map_aligned(size_t size);
+void sys_unmap(void *memory, size_t size);
+size_t sys_page_size(void);
+
+/* The number after `label` near the start of a file in /proc, or -1. */
+long sys_proc_field(const char *path, const char *label);
+
+/* Turns a result into libc's convention. It finds errno anew, since the caller may have changed
+ * thread. */
+long sys_set_errno(long result);
+INLINE long sys_to_libc(long result)
+{
+    return unlikely(sys_failed(result)) ? sys_set_errno(result) : result;
+}
+
+#endif
