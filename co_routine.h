@@ -78,7 +78,7 @@ void co_yield_ct(void);
 
 #if !defined(__cplusplus) || (__cplusplus <= 201703L && !defined(__cpp_impl_coroutine))
 /* The same as co_yield_ct. Not declared in C++20, where the name is a keyword. */
-void co_yield(stCoRoutine_t *co);
+void co_yield (stCoRoutine_t *co);
 #endif
 
 /* Withdraws any wait and frees `co` without unwinding its stack. NULL is ignored. Releasing a task,
@@ -409,8 +409,9 @@ typedef struct {
 /* Reads this thread's counters. Errors: EPERM for another thread's loop. */
 int co_eventloop_stats(stCoEpoll_t *loop, co_loop_stats_t *stats);
 
-/* What a listener hears. `detail` is the coroutine being left for CO_EVENT_SWITCH, the result for
- * CO_EVENT_FINISH, and a std::exception_ptr * for CO_EVENT_EXCEPTION. */
+/* What a listener hears. `detail` is the coroutine being left (NULL if it has ended) for
+ * CO_EVENT_SWITCH, the result for CO_EVENT_FINISH, and a std::exception_ptr * for
+ * CO_EVENT_EXCEPTION. */
 typedef enum { CO_EVENT_START, CO_EVENT_SWITCH, CO_EVENT_FINISH, CO_EVENT_EXCEPTION } co_event_t;
 typedef void (*co_listener_t)(co_event_t event, stCoRoutine_t *co, void *detail, void *arg);
 

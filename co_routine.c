@@ -1,0 +1,279 @@
+/* Creating, resuming, yielding and releasing: the call stack of coroutines. */
+#include "co_routine.h"
+
+#include "base/annotate.h"
+#include "base/log.h"
+#include "routine/env.h"
+#include "routine/extra.h"
+#include "routine/overflow.h"
+#include "routine/share.h"
+#include "routine/switch.h"
+#include "routine/table.h"
+
+#include <errno.h>
+
+enum { KNOWN_FLAGS = CO_MOVABLE | CO_PINNED | CO_QUIET | CO_MEASURE_STACK };
+
+void routine_complain(const char *call, const routine_t *co, const char *problem)
+{
+    if (co && co->env == env_peek() && co->state != ROUTINE_FREE)
+        log_line("%s ignored: %s %s", call, routine_label(co).text, problem);
+    else
+        log_line("%s ignored: the coroutine %s", call, problem);
+}
+
+static NOINLINE int attr_apply(env_t *env, routine_t *co, const stCoRoutineAttr_t *attr)
+{
+    if (attr->stack_size < 0 || attr->stack_size > 1 << STACK_MAX_BITS ||
+        attr->flags & ~KNOWN_FLAGS)
+        return EINVAL;
+    if (attr->stack_size)
+        co->grade = stack_grade_for(attr->stack_size);
+    if (attr->flags & CO_MEASURE_STACK)
+        co->flags |= ROUTINE_MEASURED;
+    int error = attr->name ? extra_set_name(co, attr->name) : 0;
+    if (!error && attr->share_stack)
+        error = overflow_watch(env) ? share_join(attr->share_stack, co) : ENOMEM;
+    return error;
+}
+
+static COLD int routine_unmake(env_t *env, routine_t *co, int error)
+{
+    extra_free(co);
+    table_free(env, co);
+    return error;
+}
+
+inline int routine_new(env_t *env, env_t *home, const stCoRoutineAttr_t *attr, routine_t **out)
+{
+    routine_t *co = table_alloc(env, home);
+    if (unlikely(!co))
+        return ENOMEM;
+    co->flags = 0;
+    co->grade = stack_grade_for(STACK_DEFAULT);
+    coctx_inherit(&co->ctx);
+    int error = attr ? attr_apply(env, co, attr) : 0;
+    if (unlikely(error))
+        return routine_unmake(env, co, error);
+    *out = co;
+    return 0;
+}
+
+static NOINLINE struct stack *stack_obtain(env_t *env, routine_t *co)
+{
+    if (co->flags & ROUTINE_SHARED)
+        return co->share->stack;
+    /* A cached stack may be the one that a task is just leaving, so it cannot be wiped. */
+    struct stack *stack = co->stack;
+    if (!stack && !(co->flags & ROUTINE_MEASURED))
+        stack = stack_cache_take(&env->stacks, co->grade);
+    if (!stack && overflow_watch(env))
+        stack = stack_new(co->grade);
+    if (stack && co->flags & ROUTINE_MEASURED)
+        stack_clean(stack);
+    if (stack && env->watched)
+        annotate_unpoison(stack->low, (char *)stack - stack->low);
+    return co->stack = stack;
+}
+
+inline bool routine_start(env_t *env, routine_t *co, void (*entry)(void *))
+{
+    struct stack *stack = NULL;
+    if (likely(!co->stack && !((co->flags & ROUTINE_MEASURED) | env->watched)))
+        stack = co->stack = stack_cache_take(&env->stacks, co->grade);
+    if (unlikely(!stack) && !(stack = stack_obtain(env, co)))
+        return false;
+    coctx_prepare(&co->ctx, stack, entry, co);
+    env->started += !co->started;
+    co->started = true;
+    return true;
+}
+
+inline void routine_strip(env_t *env, routine_t *co)
+{
+    env->started -= co->started;
+    routine_spend_token(co);
+    if (unlikely(co->extra))
+        extra_free(co);
+    if (co->wait)
+        sched_forget(co);
+    if (unlikely(env->watched))
+        switch_forget(env, co);
+    if (unlikely(co->flags & ROUTINE_SHARED)) {
+        share_leave(co);
+    } else if (likely(co->stack)) {
+        if (unlikely(env->stacks.bytes > STACK_CACHE_WITHOUT_LOOP) && !env->loop_depth)
+            stack_cache_shrink(&env->stacks, STACK_CACHE_WITHOUT_LOOP / 16 * 15);
+        stack_cache_put(&env->stacks, co->stack, co->grade);
+    }
+}
+
+INLINE routine_t *routine_below(env_t *env, routine_t *co)
+{
+    return likely(co->resumer) ? co->resumer : env->driver;
+}
+
+static void routine_main(void *arg)
+{
+    routine_t *co = arg;
+    switch_run(co);
+    env_t *env = co->env;
+    routine_set_state(co, ROUTINE_DONE);
+    if (unlikely(co->flags & ROUTINE_SHARED))
+        share_vacate(co);
+    switch_leave(env, routine_below(env, co));
+}
+
+int co_create(stCoRoutine_t **out, const stCoRoutineAttr_t *attr, pfn_co_routine_t fn, void *arg)
+{
+    if (unlikely(!out || !fn))
+        return EINVAL;
+    env_t *env = env_get();
+    routine_t *co = NULL;
+    int error = likely(env) ? routine_new(env, env, attr, &co) : ENOMEM;
+    if (likely(!error) && unlikely(!routine_start(env, co, routine_main)))
+        error = routine_unmake(env, co, ENOMEM);
+    if (unlikely(error)) {
+        *out = NULL;
+        return error;
+    }
+    co->fn = fn;
+    co->arg = arg;
+    routine_set_state(co, ROUTINE_SUSPENDED);
+    *out = co;
+    return 0;
+}
+
+/* What keeps this thread from touching `co`, or NULL. */
+static const char *routine_problem(const env_t *env, const routine_t *co)
+{
+    if (!co)
+        return "is NULL";
+    if (load_relaxed(&co->state) == ROUTINE_FREE)
+        return "has been released";
+    if (load_relaxed(&co->env) != env)
+        return "belongs to another thread";
+    if (co->state == ROUTINE_RUNNING || co->flags & ROUTINE_MAIN)
+        return "is running";
+    return NULL;
+}
+
+INLINE void routine_push(env_t *env, routine_t *co)
+{
+    routine_t *self = env->current;
+    co->resumer = self;
+    routine_set_state(co, ROUTINE_RUNNING);
+    switch_to(env, self, co);
+}
+
+static NOINLINE void resume_slow(env_t *env, routine_t *co)
+{
+    const char *problem = routine_problem(env, co);
+    if (!problem && co->state == ROUTINE_DONE)
+        problem = "has finished";
+    if (!problem && (!co->started || co->flags & ROUTINE_MOVABLE))
+        problem = "is a task that only the loop can run";
+    if (problem) {
+        routine_complain("co_resume", co, problem);
+        return;
+    }
+    sched_withdraw(env, co);
+    routine_push(env, co);
+}
+
+void co_resume(stCoRoutine_t *co)
+{
+    env_t *env = env_peek();
+    if (unlikely(!co || load_relaxed(&co->env) != env || co->state != ROUTINE_SUSPENDED))
+        resume_slow(env, co);
+    else
+        routine_push(env, co);
+}
+
+void co_yield_ct(void)
+{
+    env_t *env = env_peek();
+    if (unlikely(!env || env->current->flags & ROUTINE_MAIN)) {
+        log_line("co_yield ignored: the thread's main coroutine has no resumer to yield to");
+        return;
+    }
+    routine_t *co = env->current;
+    routine_set_state(co, ROUTINE_SUSPENDED);
+    switch_to(env, co, routine_below(env, co));
+}
+
+void(co_yield )(stCoRoutine_t *co)
+{
+    (void)co;
+    co_yield_ct();
+}
+
+/* Readies `co` to lose its frames, or says why it cannot. */
+static NOINLINE bool routine_stop(const char *call, env_t *env, routine_t *co)
+{
+    const char *problem = routine_problem(env, co);
+    if (!problem && co->flags & ROUTINE_TASK)
+        problem = "is a task, which frees itself";
+    if (problem)
+        routine_complain(call, co, problem);
+    else
+        sched_withdraw(env, co);
+    return !problem;
+}
+
+void co_release(stCoRoutine_t *co)
+{
+    env_t *env = env_peek();
+    if (!co)
+        return;
+    bool plain =
+        load_relaxed(&co->env) == env && co->state == ROUTINE_DONE && !(co->flags & ROUTINE_TASK);
+    if (unlikely(!plain) && !routine_stop("co_release", env, co))
+        return;
+    routine_strip(env, co);
+    table_free(env, co);
+}
+
+void co_reset(stCoRoutine_t *co)
+{
+    env_t *env = env_peek();
+    if (!routine_stop("co_reset", env, co))
+        return;
+    extra_clear_keys(co);
+    routine_spend_token(co);
+    sched_forget(co);
+    switch_forget(env, co);
+    if (co->flags & ROUTINE_SHARED)
+        share_vacate(co);
+    store_relaxed(&co->alerts, 0);
+    co->hooks = co->shielded = false;
+    coctx_inherit(&co->ctx);
+    routine_start(env, co, routine_main);
+    routine_set_state(co, ROUTINE_SUSPENDED);
+}
+
+stCoRoutine_t *co_self(void)
+{
+    env_t *env = env_get();
+    return env ? env->current : NULL;
+}
+
+void co_enable_hook_sys(void)
+{
+    routine_t *co = routine_peek();
+    if (co && !(co->flags & ROUTINE_MAIN))
+        co->hooks = true;
+}
+
+void co_disable_hook_sys(void)
+{
+    routine_t *co = routine_peek();
+    if (co)
+        co->hooks = false;
+}
+
+bool co_is_enable_sys_hook(void)
+{
+    routine_t *co = routine_peek();
+    return co && co->hooks;
+}

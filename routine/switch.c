@@ -1,0 +1,184 @@
+#include "routine/switch.h"
+
+#include "base/annotate.h"
+#include "routine/env.h"
+#include "routine/share.h"
+
+#include <errno.h>
+
+#ifdef UNDER_TSAN
+#include <sanitizer/tsan_interface.h>
+#endif
+
+enum { PAST_RED_ZONE = 256 };
+
+static bool annotating;
+
+/* Frames cannot be copied onto the stack that the copy runs on. Below the main coroutine's frames
+ * there is always room, since it is suspended whenever another runs. */
+static char *spare_stack(env_t *env)
+{
+    char *sp = (char *)(((uintptr_t)env->main->ctx.sp - PAST_RED_ZONE) & -(uintptr_t)16);
+    if (unlikely(env->watched))
+        annotate_stack_reuse(sp, sp, sp);
+    return sp;
+}
+
+/* `from` is NULL when the caller has ended. */
+INLINE int transfer(env_t *env, routine_t *from, routine_t *to)
+{
+    static THREAD_LOCAL struct coctx discarded;
+    struct coctx *saved = from ? &from->ctx : &discarded;
+    if (to->flags & ROUTINE_SHARED && to->share->occupant != to) {
+        if (!from || from->share == to->share)
+            return coctx_swap_via(saved, &to->ctx, share_occupy, spare_stack(env));
+        share_occupy(&to->ctx);
+    }
+    return coctx_swap(saved, &to->ctx);
+}
+
+void switch_tell(env_t *env, co_event_t event, routine_t *co, void *detail)
+{
+    routine_t *self = env->current;
+    int saved_errno = *env->errno_at;
+    bool hooks = self->hooks;
+    self->hooks = false;
+    env->listener(event, co, detail, env->listener_arg);
+    self->hooks = hooks;
+    *env->errno_at = saved_errno;
+}
+
+/* ThreadSanitizer's switch takes effect at once, so no instrumented function may return between
+ * this and the real one. */
+INLINE void tools_depart(env_t *env, routine_t *to, void **fake_stack)
+{
+    if (to == env->main) {
+        annotate_switch_begin(fake_stack, env->main_stack_low, env->main_stack_size);
+    } else {
+        struct stack *stack = routine_stack(to);
+        annotate_switch_begin(fake_stack, stack->low, (char *)stack - stack->low);
+    }
+#ifdef UNDER_TSAN
+    if (!to->fiber)
+        to->fiber = __tsan_create_fiber(0);
+    __tsan_switch_to_fiber(to->fiber, 0);
+#endif
+}
+
+static void tools_arrive(env_t *env, void *fake_stack)
+{
+    const void *low = NULL;
+    size_t size = 0;
+    annotate_switch_end(fake_stack, &low, &size);
+    /* A thread's first switch is away from its own stack. */
+    if (!env->main_stack_size && size) {
+        env->main_stack_low = low;
+        env->main_stack_size = size;
+    }
+#ifdef UNDER_TSAN
+    if (env->dead_fiber)
+        __tsan_destroy_fiber(env->dead_fiber);
+    env->dead_fiber = NULL;
+#endif
+}
+
+/* Not instrumented: its frame must be the same on both sides of the switch. */
+__attribute__((no_sanitize("address"))) static NOINLINE int
+switch_watched(env_t *env, routine_t *from, routine_t *to)
+{
+    if (env->listener)
+        switch_tell(env, CO_EVENT_SWITCH, to, from);
+    struct exception_state exceptions = *env->exceptions;
+    *env->exceptions = (struct exception_state){0};
+    if (from)
+        from->ctx.error = *env->errno_at;
+    switch_note(env, to);
+    void *fake_stack = NULL;
+    bool annotated = load_relaxed(&annotating);
+    if (annotated)
+        tools_depart(env, to, from ? &fake_stack : NULL);
+    if (env->on_switch)
+        env->on_switch(env, to);
+
+    int result = transfer(env, from, to);
+
+    env = from->env; // NOLINT(clang-analyzer-core.NullDereference): no return without `from`
+    if (annotated)
+        tools_arrive(env, fake_stack);
+    *env->exceptions = exceptions;
+    return result;
+}
+
+int switch_slow(env_t *env, routine_t *from, routine_t *to)
+{
+    const struct exception_state *exceptions = env->exceptions;
+    if (unlikely((uintptr_t)exceptions->caught | exceptions->uncaught | env->watched))
+        return from == to ? from->ctx.result : switch_watched(env, from, to);
+    from->ctx.error = *env->errno_at;
+    switch_note(env, to);
+    return transfer(env, from, to);
+}
+
+void switch_leave_slow(env_t *env, routine_t *to)
+{
+    switch_watched(env, NULL, to);
+}
+
+void switch_arrive_watched(routine_t *co)
+{
+    if (load_relaxed(&annotating))
+        tools_arrive(co->env, NULL);
+    if (co->env->listener)
+        switch_tell(co->env, CO_EVENT_START, co, NULL);
+}
+
+void switch_forget(env_t *env, routine_t *co)
+{
+#ifdef UNDER_TSAN
+    if (co->fiber == __tsan_get_current_fiber())
+        env->dead_fiber = co->fiber;
+    else if (co->fiber)
+        __tsan_destroy_fiber(co->fiber);
+    co->fiber = NULL;
+#else
+    (void)env, (void)co;
+#endif
+}
+
+void switch_begin(env_t *env)
+{
+    env->watched = annotate_active();
+    if (env->watched)
+        store_relaxed(&annotating, true);
+#ifdef UNDER_TSAN
+    env->main->fiber = __tsan_get_current_fiber();
+#endif
+}
+
+void switch_end(env_t *env)
+{
+#ifdef UNDER_TSAN
+    env->main->fiber = NULL;
+#endif
+    env->listener = NULL;
+}
+
+int co_set_listener(co_listener_t listener, void *arg)
+{
+    env_t *env = env_get();
+    if (!env)
+        return ENOMEM;
+    env->listener = listener;
+    env->listener_arg = arg;
+    env->watched = listener || load_relaxed(&annotating);
+    return 0;
+}
+
+bool co_report_exception(void *exception)
+{
+    env_t *env = env_peek();
+    if (!env || !env->listener)
+        return false;
+    switch_tell(env, CO_EVENT_EXCEPTION, env->current, exception);
+    return true;
+}
