@@ -1,0 +1,66 @@
+/* The run queue, and the choice of who runs next. Only an env's own thread touches its queue. */
+#ifndef SCHED_QUEUE_H
+#define SCHED_QUEUE_H
+
+#include "routine/switch.h"
+
+/* Where a worker's loop finds tasks beyond its run queue, and puts those that others may take. */
+struct run_source {
+    routine_t *(*take)(env_t *env);
+    /* Moves a task of each kind to the run queue, so that those already there cannot starve it. */
+    void (*admit)(env_t *env);
+    /* False if the task must stay in this run queue. */
+    bool (*offer)(env_t *env, routine_t *co);
+    int (*spawn)(env_t *env, co_task_t *task, const stCoRoutineAttr_t *attr, pfn_co_routine_t fn,
+                 void *arg);
+};
+
+INLINE void queue_push(struct run_queue *queue, routine_t *co)
+{
+    co->next = NULL;
+    co->to_here = queue->end;
+    *queue->end = co;
+    queue->end = &co->next;
+}
+
+INLINE routine_t *queue_pop(struct run_queue *queue)
+{
+    routine_t *co = queue->first;
+    queue->first = co->next;
+    if (!co->next)
+        queue->end = &queue->first;
+    return co;
+}
+
+void queue_remove(struct run_queue *queue, routine_t *co);
+
+/* Makes `co`, which is not running, runnable where any worker may take it if it can. */
+void sched_ready_movable(env_t *env, routine_t *co);
+
+INLINE void sched_ready(env_t *env, routine_t *co)
+{
+    routine_set_state(co, ROUTINE_RUNNABLE);
+    queue_push(&env->runnable, co);
+}
+
+/* The next coroutine of this round, or the driver when the round is over. */
+routine_t *sched_pick(env_t *env);
+int sched_switch_slow(env_t *env, routine_t *co);
+
+/* Leaves `co` for its resumer; or if the loop chose it, straight for the next runnable one. */
+INLINE int sched_switch(env_t *env, routine_t *co, routine_t *resumer)
+{
+    routine_t *next = resumer;
+    if (likely(!next)) {
+        next = env->runnable.first;
+        if (unlikely(!next || !next->started || env->budget <= 0))
+            return sched_switch_slow(env, co);
+        env->budget--;
+        queue_pop(&env->runnable);
+        next->resumer = NULL;
+        routine_set_state(next, ROUTINE_RUNNING);
+    }
+    return switch_to(env, co, next);
+}
+
+#endif

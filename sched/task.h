@@ -1,0 +1,26 @@
+/* Tasks: coroutines that the loop runs and that free themselves. */
+#ifndef SCHED_TASK_H
+#define SCHED_TASK_H
+
+#include "routine/routine.h"
+
+/* Makes a runnable task of `home` that is in no queue yet. `env` is the caller's. */
+int task_new(env_t *env, env_t *home, co_task_t *id, const stCoRoutineAttr_t *attr,
+             pfn_co_routine_t fn, void *arg, routine_t **out);
+
+/* Gives a task its stack. If there is none, sets it aside for task_feed_starved. */
+bool task_start(env_t *env, routine_t *co);
+void task_feed_starved(env_t *env, int64_t now);
+
+/* Frees what the task has, and tells its joiner `error`. */
+void task_finish(env_t *env, routine_t *co, int error);
+
+/* The task with this id, with the lock of its `joiner` held; or NULL. */
+routine_t *task_lock(co_task_t id);
+
+INLINE void task_unlock(routine_t *co)
+{
+    spin_drop(&co->joiner.lock.spin);
+}
+
+#endif

@@ -1,0 +1,315 @@
+#include "sched/wait.h"
+
+#include "base/pool.h"
+#include "routine/table.h"
+#include "sched/loop.h"
+
+#include <errno.h>
+
+_Static_assert(sizeof(struct wait) <= STACK_ROOM, "the wait state fits at the top of a stack");
+
+struct wait *wait_of(routine_t *co)
+{
+    if (likely(co->wait))
+        return co->wait;
+    struct wait *wait;
+    if (co->flags & ROUTINE_MAIN)
+        wait = (struct wait *)co->env->main_room;
+    else if (!(co->flags & ROUTINE_SHARED))
+        wait = (struct wait *)co->stack->room;
+    else if (!(wait = pool_alloc(sizeof *wait)))
+        return NULL;
+    wait->own.co = co;
+    wait->own.queue = NULL;
+    wait->claim = WAIT_CLAIMED;
+    wait->plain = true;
+    wait->timed = false;
+    wait->fd = -1;
+    wait->other_count = wait->scratch_size = wait->pins = 0;
+    wait->scratch = NULL;
+    wait->abandon = NULL;
+    return co->wait = wait;
+}
+
+void *wait_scratch(routine_t *co, size_t size)
+{
+    struct wait *wait = wait_of(co);
+    if (!wait)
+        return NULL;
+    if (size > wait->scratch_size || !wait->scratch) {
+        pool_free(wait->scratch, wait->scratch_size);
+        wait->scratch = pool_alloc(size);
+        wait->scratch_size = wait->scratch ? pool_round(size) : 0;
+    }
+    return wait->scratch;
+}
+
+static int alert_error(const routine_t *co)
+{
+    unsigned alerts = co->shielded ? 0 : load_ordered(&co->alerts);
+    return alerts & ALERT_CANCEL ? ECANCELED : alerts & ALERT_SIGNAL ? EINTR : 0;
+}
+
+static int64_t scope_deadline(const routine_t *co)
+{
+    return load_relaxed(&co->alerts) & ALERT_DEADLINE && !co->shielded ? co->wait->deadline : NEVER;
+}
+
+bool wait_past_deadline(const routine_t *co)
+{
+    return deadline_passed(scope_deadline(co));
+}
+
+int wait_check(const routine_t *co)
+{
+    int error = alert_error(co);
+    return !error && wait_past_deadline(co) ? ETIMEDOUT : error;
+}
+
+inline int wait_begin(env_t *env, const char *what, int64_t deadline)
+{
+    routine_t *co = env->current;
+    if (deadline == AT_ONCE)
+        return ETIMEDOUT;
+    struct wait *wait = wait_of(co);
+    if (unlikely(!wait))
+        return ENOMEM;
+    if (unlikely(load_ordered(&co->alerts))) {
+        int error = wait_check(co);
+        if (error)
+            return error;
+        deadline = min_of(deadline, scope_deadline(co));
+    }
+    wait->what = what;
+    store_relaxed(&wait->claim, WAIT_ON_ONE);
+    if (deadline != NEVER) {
+        wheel_add(&env->timers, &wait->timer, deadline);
+        wait->timed = true;
+        wait->plain = false;
+    }
+    return 0;
+}
+
+void wait_on_many(routine_t *co, struct waiter *waiters, size_t count)
+{
+    struct wait *wait = co->wait;
+    for (size_t i = 0; i < count; i++)
+        waiters[i] = (struct waiter){.co = co};
+    wait->others = waiters;
+    wait->other_count = count;
+    wait->plain = false;
+    store_relaxed(&wait->claim, WAIT_ON_MANY);
+}
+
+inline int wait_park(env_t *env)
+{
+    routine_t *co = env->current;
+    routine_set_state(co, ROUTINE_PARKED);
+    env->parked++;
+    env->calls_without_wait = 0;
+    if (unlikely(co->flags & ROUTINE_MAIN))
+        return loop_run_for_main(env);
+    return sched_switch(env, co, co->resumer);
+}
+
+/* A wait that fails at once every time must not let its caller keep the thread. */
+static COLD int wait_refuse(env_t *env, int error, int64_t deadline)
+{
+    if (deadline != AT_ONCE && error != EINTR)
+        wait_be_fair(env);
+    return error;
+}
+
+int wait_until(env_t *env, const char *what, int64_t deadline)
+{
+    int error = wait_begin(env, what, deadline);
+    return unlikely(error) ? wait_refuse(env, error, deadline) : wait_park(env);
+}
+
+int wait_on(env_t *env, struct waitq *queue, spin_t *held, const char *what, int64_t deadline,
+            void *data)
+{
+    int error = wait_begin(env, what, deadline);
+    if (likely(!error))
+        wait_enlist(queue, held, &env->current->wait->own, data);
+    spin_drop(held);
+    return unlikely(error) ? wait_refuse(env, error, deadline) : wait_park(env);
+}
+
+static void waiter_withdraw(const env_t *env, struct waiter *waiter)
+{
+    struct waitq *queue = waiter->queue;
+    if (!queue)
+        return;
+    spin_t *held = lock_take(waiter->lock, holder_of(env));
+    list_remove(&queue->waiters, &waiter->link);
+    spin_drop(held);
+}
+
+static void reasons_withdraw(env_t *env, routine_t *co)
+{
+    struct wait *wait = co->wait;
+    if (wait->timed)
+        wheel_remove(&co->env->timers, &wait->timer);
+    waiter_withdraw(env, &wait->own);
+    wait->own.queue = NULL;
+    for (size_t i = 0; i < wait->other_count; i++)
+        waiter_withdraw(env, &wait->others[i]);
+    wait->other_count = 0;
+    wait->timed = false;
+    wait->plain = true;
+}
+
+bool wait_retract(env_t *env)
+{
+    bool won = wait_claim(env->current);
+    if (won)
+        reasons_withdraw(env, env->current);
+    return won;
+}
+
+void wait_end(env_t *env, routine_t *co)
+{
+    reasons_withdraw(env, co);
+    env->parked--;
+    if (unlikely(co->flags & ROUTINE_MOVABLE))
+        sched_ready_movable(env, co);
+    else
+        sched_ready(env, co);
+}
+
+void wait_wake_slow(env_t *env, routine_t *co)
+{
+    if (co->env == env)
+        wait_end(env, co);
+    else
+        inbox_post(co);
+}
+
+void wait_interrupt(env_t *env, routine_t *co, int result)
+{
+    if (wait_claim(co)) {
+        co->ctx.result = result;
+        wait_end(env, co);
+    }
+}
+
+void wait_heed_alerts(env_t *env, routine_t *co)
+{
+    int error = alert_error(co);
+    if (error)
+        wait_interrupt(env, co, error);
+}
+
+void wait_expire_timers(env_t *env, int64_t now)
+{
+    for (struct timer *timer; (timer = wheel_pop(&env->timers, now));) {
+        struct wait *wait = container_of(timer, struct wait, timer);
+        wait->timed = false;
+        wait_interrupt(env, wait->own.co, ETIMEDOUT);
+    }
+}
+
+struct waiter *waitq_peek(struct waitq *queue, const routine_t *except)
+{
+    list_for_each(link, &queue->waiters) {
+        routine_t *co = waiter_of(link)->co;
+        if (co != except && load_relaxed(&co->wait->claim) != WAIT_CLAIMED)
+            return waiter_of(link);
+    }
+    return NULL;
+}
+
+bool waitq_settle(struct lock *lock, struct waitq *queue)
+{
+    env_t *env = env_peek();
+    for (unsigned tries = 0;; spin_pause(&tries)) {
+        spin_t *held = lock_take(lock, holder_of(env));
+        bool empty = !queue->waiters.first, waited_on = waitq_peek(queue, NULL);
+        spin_drop(held);
+        if (empty || waited_on)
+            return empty;
+        if (env)
+            inbox_read(env);
+    }
+}
+
+void waitq_claim_all(const env_t *env, struct waitq *queue, struct woken *woken)
+{
+    list_for_each(link, &queue->waiters)
+        if (waiter_claim(env, waiter_of(link)))
+            woken_add(woken, waiter_of(link));
+}
+
+void woken_wake(env_t *env, struct woken *woken, int result)
+{
+    for (routine_t *co = woken->first, *next; co; co = next) {
+        next = co->next;
+        wait_wake(env, co, result);
+    }
+}
+
+void waitq_wake_one(env_t *env, struct waitq *queue, spin_t *held, int result)
+{
+    struct waiter *waiter = waitq_claim(env, queue);
+    spin_drop(held);
+    if (waiter)
+        wait_wake(env, waiter->co, result);
+}
+
+void waitq_wake_all(env_t *env, struct waitq *queue, spin_t *held, int result)
+{
+    struct woken woken = {0};
+    waitq_claim_all(env, queue, &woken);
+    spin_drop(held);
+    woken_wake(env, &woken, result);
+}
+
+void sched_withdraw(env_t *env, routine_t *co)
+{
+    if (co->state == ROUTINE_PARKED)
+        wait_interrupt(env, co, ETIMEDOUT);
+    /* Another thread has claimed it, and its wake is on the way. */
+    for (unsigned tries = 0; co->state == ROUTINE_PARKED; spin_pause(&tries))
+        inbox_read(env);
+    if (co->state == ROUTINE_RUNNABLE) {
+        queue_remove(&env->runnable, co);
+        routine_set_state(co, ROUTINE_SUSPENDED);
+    }
+}
+
+void sched_forget(routine_t *co)
+{
+    struct wait *wait = co->wait;
+    if (!wait)
+        return;
+    if (unlikely(wait->abandon))
+        wait->abandon(co, wait->abandon_arg);
+    if (unlikely(wait->scratch))
+        pool_free(wait->scratch, wait->scratch_size);
+    if (unlikely(co->flags & ROUTINE_SHARED))
+        pool_free(wait, sizeof *wait);
+    co->wait = NULL;
+}
+
+static void stranded_withdraw(routine_t *co, void *survivor)
+{
+    if (co->env != survivor && co->wait && (wait_claim(co) || co->state == ROUTINE_PARKED)) {
+        reasons_withdraw(survivor, co);
+        routine_set_state(co, ROUTINE_SUSPENDED);
+    }
+}
+
+void wait_after_fork(env_t *survivor)
+{
+    bool others = false;
+    for (env_t *env = env_list(); env; env = env->post.next) {
+        env->post.asleep = ENV_AWAKE;
+        env->post.nudgers = 0;
+        others |= env != survivor && env->post.in_use;
+    }
+    if (survivor)
+        survivor->source = NULL;
+    if (others)
+        table_for_each(NULL, stranded_withdraw, survivor);
+}
