@@ -1,0 +1,224 @@
+/* The event loop as users see it, and waiting for descriptors. */
+#include "co_epoll.h"
+
+#include "base/log.h"
+#include "base/sys.h"
+#include "poll/watch.h"
+#include "sched/loop.h"
+#include "sched/wait.h"
+
+/* How often to try again on a descriptor that the loop cannot watch. */
+#define RETRY_INTERVAL (5 * MILLISECOND)
+
+stCoEpoll_t *co_get_epoll_ct(void)
+{
+    return (stCoEpoll_t *)env_get();
+}
+
+void co_eventloop(stCoEpoll_t *loop, pfn_co_eventloop_t callback, void *arg)
+{
+    env_t *env = env_peek();
+    if (env && loop == (stCoEpoll_t *)env)
+        loop_run(env, callback, arg);
+    else
+        log_line("co_eventloop ignored: the loop is %s", loop ? "another thread's" : "NULL");
+}
+
+int co_eventloop_stop(stCoEpoll_t *loop)
+{
+    if (!loop)
+        return EINVAL;
+    env_request((env_t *)loop, REQUEST_STOP);
+    return 0;
+}
+
+static COLD int64_t retry_deadline(int64_t deadline)
+{
+    int64_t soon = clock_now() + RETRY_INTERVAL;
+    return min_of(deadline, soon);
+}
+
+/* A timeout that only marks the time to try again is no error. */
+static int retry_result(const routine_t *co, int error, int64_t used, int64_t wanted)
+{
+    return error == ETIMEDOUT && used != wanted && !wait_past_deadline(co) ? 0 : error;
+}
+
+/* Under the entry's lock. Pairs with fd_retire, which takes no lock while `watcher` is NULL. */
+INLINE void entry_note_watcher(struct fd_entry *entry, env_t *env)
+{
+    if (unlikely(entry->watcher != env))
+        store_ordered(&entry->watcher, env);
+}
+
+/* The wake of a released coroutine may have been the whole queue's. */
+static void turn_abandon(routine_t *co, void *entry)
+{
+    watch_pass_turn(co->env, entry, FD_READERS);
+    watch_pass_turn(co->env, entry, FD_WRITERS);
+}
+
+/* Stops being counted in `blocked`; or if the number was closed, goes on with its ghost. */
+static NOINLINE void use_follow(struct fd_use *use, env_t *env)
+{
+    struct fd_entry *entry = use->entry;
+    struct fd_ghost *ghost = NULL;
+    spin_t *held = fd_lock(env, entry);
+    if (entry->generation == use->generation) {
+        store_relaxed(&entry->blocked, entry->blocked - 1);
+    } else {
+        struct fd_ghost **at = &entry->ghosts;
+        while (*at && (*at)->closed_generation != use->generation)
+            at = &(*at)->next;
+        ghost = *at;
+        if (ghost && --ghost->unclaimed == 0)
+            *at = ghost->next;
+    }
+    spin_drop(held);
+    if (!ghost)
+        return;
+    if (use->ghost)
+        fd_ghost_release(use->ghost);
+    *use =
+        (struct fd_use){ghost->fd, ghost->generation, fd_find(ghost->fd), NULL, ghost, use->queue};
+}
+
+int fd_wait(struct fd_use *use, uint32_t events, const char *what, int64_t deadline)
+{
+    env_t *env = env_peek();
+    routine_t *co = env->current;
+    struct wait *wait = wait_of(co);
+    if (unlikely(!wait))
+        return ENOMEM;
+    int64_t until =
+        watch_arm(env, use->fd, use->entry, events) ? deadline : retry_deadline(deadline);
+    spin_t *held = fd_lock(env, use->entry);
+    entry_note_watcher(use->entry, env);
+    if (unlikely(load_ordered(&use->entry->generation) != use->generation)) {
+        spin_drop(held);
+        return EBADF;
+    }
+    if (fd_calls_outlive_close)
+        store_relaxed(&use->entry->blocked, use->entry->blocked + 1);
+    wait->fd = use->fd;
+    wait->abandon = turn_abandon;
+    wait->abandon_arg = use->entry;
+    use->woken_in = use->queue == FD_WATCHERS ? NULL : env;
+    int error =
+        wait_on(env, &use->entry->queue[use->queue], held, what, until, (void *)(uintptr_t)events);
+    wait->fd = -1;
+    wait->abandon = NULL;
+    if (fd_calls_outlive_close)
+        use_follow(use, co->env);
+    if (unlikely(load_relaxed(&use->entry->generation) != use->generation))
+        return EBADF;
+    return likely(!error) || error == EBADF ? 0 : retry_result(co, error, until, deadline);
+}
+
+void fd_use_end_slow(struct fd_use *use)
+{
+    if (use->woken_in)
+        watch_pass_turn(use->woken_in, use->entry, use->queue);
+    if (use->ghost)
+        fd_ghost_release(use->ghost);
+}
+
+int64_t fd_arm(env_t *env, int fd, uint32_t events, int64_t deadline)
+{
+    struct fd_entry *entry = fd_entry_of(fd);
+    return entry && watch_arm(env, fd, entry, events) ? deadline : retry_deadline(deadline);
+}
+
+void fd_enlist(env_t *env, int fd, uint32_t events, struct waiter *waiter)
+{
+    struct fd_entry *entry = fd_find(fd);
+    if (!entry)
+        return;
+    spin_t *held = fd_lock(env, entry);
+    entry_note_watcher(entry, env);
+    wait_enlist(&entry->queue[FD_WATCHERS], held, waiter, (void *)(uintptr_t)events);
+    spin_drop(held);
+}
+
+/* poll and epoll number their events alike. */
+static uint32_t events_of(const struct pollfd *fd)
+{
+    return (uint16_t)fd->events & (POLLIN | POLLPRI | POLLOUT | POLLRDNORM | POLLRDBAND |
+                                   POLLWRNORM | POLLWRBAND | POLLRDHUP);
+}
+
+int fds_wait(env_t *env, const struct pollfd *fds, size_t count, const char *what, int64_t deadline,
+             size_t *closed)
+{
+    routine_t *co = env->current;
+    struct waiter *waiters = wait_scratch(co, count * sizeof *waiters);
+    if (!waiters)
+        return ENOMEM;
+    int64_t until = deadline;
+    for (size_t i = 0; i < count; i++)
+        if (fds[i].fd >= 0)
+            until = fd_arm(env, fds[i].fd, events_of(&fds[i]), until);
+    int error = wait_begin(env, what, until);
+    if (error) {
+        wait_be_fair(env);
+        return error;
+    }
+    wait_on_many(co, waiters, count);
+    for (size_t i = 0; i < count; i++)
+        fd_enlist(env, fds[i].fd, events_of(&fds[i]), &waiters[i]);
+    co->wait->fd = count ? fds[0].fd : -1;
+    error = wait_park(env);
+    co->wait->fd = -1;
+    for (size_t i = 0; error == EBADF && i < count; i++)
+        if (waiter_won(&waiters[i]))
+            *closed = i;
+    return retry_result(co, error, until, deadline);
+}
+
+long fds_poll_now(struct pollfd *fds, size_t count)
+{
+    long ready;
+    do
+#ifdef SYS_poll
+        ready = sys(poll, fds, count, 0);
+#else
+        ready = sys(ppoll, fds, count, &(struct timespec){0}, NULL, 0);
+#endif
+    while (ready == -EINTR);
+    return ready;
+}
+
+/* True only if the first look would surely find nothing. */
+static bool all_drained(env_t *env, const struct pollfd *fds, size_t count)
+{
+    struct fd_entry *entry = count == 1 && fds && fds->events == POLLIN ? fd_find(fds->fd) : NULL;
+    return entry && fd_is_sole(entry) && !load_relaxed(&env->current->alerts) &&
+           watch_is_drained(env, fds->fd, entry);
+}
+
+long fds_poll(env_t *env, struct pollfd *fds, size_t count, int64_t deadline)
+{
+    routine_t *co = env->current;
+    long ready = deadline != AT_ONCE && all_drained(env, fds, count) ? 0 : fds_poll_now(fds, count);
+    while (!ready && deadline != AT_ONCE) {
+        size_t closed = 0;
+        int error = fds_wait(co->env, fds, count, "poll", deadline, &closed);
+        ready = count ? fds_poll_now(fds, count) : 0;
+        if (error == EBADF && ready >= 0) {
+            /* By now the number may mean another file. */
+            ready += !fds[closed].revents;
+            fds[closed].revents = POLLNVAL;
+        } else if (error && !ready) {
+            return error == ETIMEDOUT && !wait_past_deadline(co) ? 0 : -error;
+        }
+    }
+    return ready;
+}
+
+int co_poll(stCoEpoll_t *loop, struct pollfd fds[], nfds_t count, int timeout_ms)
+{
+    (void)loop;
+    env_t *env = env_get();
+    int64_t deadline = deadline_after(timeout_ms * MILLISECOND);
+    return (int)sys_to_libc(env ? fds_poll(env, fds, count, deadline) : -ENOMEM);
+}

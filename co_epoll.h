@@ -1,0 +1,53 @@
+/* Descriptor readiness. Each loop registers a descriptor with its epoll once, edge-triggered. Only
+ * the loop reads events, so none is lost between a call that says EAGAIN and the wait after it. */
+#ifndef CO_EPOLL_H
+#define CO_EPOLL_H
+
+#include "poll/fd.h"
+#include "sched/wait.h"
+
+/* One blocking call's hold on a descriptor. */
+struct fd_use {
+    int fd; /* changes if the call outlives a close */
+    uint32_t generation;
+    struct fd_entry *entry;
+    env_t *woken_in; /* owes the next waiter there a turn */
+    struct fd_ghost *ghost;
+    enum fd_queue queue;
+};
+
+INLINE struct fd_use fd_use_begin(int fd, struct fd_entry *entry, enum fd_queue queue)
+{
+    return (struct fd_use){fd, load_relaxed(&entry->generation), entry, NULL, NULL, queue};
+}
+
+/* Parks until trying again is worthwhile. `events` are poll's. Returns 0, EBADF or a wait's error.
+ */
+int fd_wait(struct fd_use *use, uint32_t events, const char *what, int64_t deadline);
+
+void fd_use_end_slow(struct fd_use *use);
+INLINE void fd_use_end(struct fd_use *use)
+{
+    if (unlikely(use->ghost ||
+                 (use->woken_in && load_relaxed(&use->entry->queue[use->queue].waiters.first))))
+        fd_use_end_slow(use);
+}
+
+/* For a wait on many things. Before wait_begin, fd_arm returns the deadline to use: an early one if
+ * the loop cannot watch `fd`. After it, fd_enlist makes `events` end the wait, and a close end it
+ * with EBADF. */
+int64_t fd_arm(env_t *env, int fd, uint32_t events, int64_t deadline);
+void fd_enlist(env_t *env, int fd, uint32_t events, struct waiter *waiter);
+
+/* poll(2) with no wait. */
+long fds_poll_now(struct pollfd *fds, size_t count);
+
+/* Parks until one of `fds` may be ready. Returns 0 or a wait's error; or EBADF, with the index of
+ * the one that was closed in *closed. */
+int fds_wait(env_t *env, const struct pollfd *fds, size_t count, const char *what, int64_t deadline,
+             size_t *closed);
+
+/* poll(2) that parks. Returns the count or -errno. */
+long fds_poll(env_t *env, struct pollfd *fds, size_t count, int64_t deadline);
+
+#endif
