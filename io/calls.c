@@ -1,0 +1,306 @@
+/* The kernel's system calls, by what must happen to them. One that is not here passes through: it
+ * does not wait, or waits only briefly and uninterruptibly, as stat and mmap do. */
+#include "io/describe.h"
+#include "io/helper.h"
+#include "io/io.h"
+
+#include <fcntl.h>
+#include <sys/ipc.h>
+#include <sys/sem.h>
+
+/* Calls that newer architectures do not have. */
+#ifdef __x86_64__
+#define OLD(...) __VA_ARGS__
+#else
+#define OLD(...)
+#endif
+
+enum { NOT_HERE = -4096 };
+
+/* Calls that only the table of descriptors cares about. They apply with hooks off too. */
+static long call_tracked(const struct sys_call *call)
+{
+    const long *arg = call->arg;
+    int fd = (int)arg[0];
+    switch (call->number) {
+    case SYS_close:
+        return io_close(fd);
+    case SYS_close_range:
+        return io_close_range(arg[0], arg[1], arg[2]);
+    case SYS_fcntl:
+        return io_fcntl(fd, (int)arg[1], arg[2]);
+    case SYS_ioctl:
+        return io_ioctl(fd, arg[1], (void *)arg[2]);
+    case SYS_futex:
+        return io_futex((uint32_t *)arg[0], (int)arg[1], arg[2], (void *)arg[3], (uint32_t *)arg[4],
+                        arg[5]);
+    case SYS_dup:
+        return io_note_duplicate(sys_make(call), fd);
+        OLD(case SYS_dup2:)
+    case SYS_dup3:
+        return io_dup_onto(call);
+    case SYS_socket:
+        return io_note_socket(sys_make(call), fd, (int)arg[1], (int)arg[2]);
+    case SYS_socketpair:
+        return io_note_pair(sys_make(call), (int *)arg[3]);
+        OLD(case SYS_pipe:)
+    case SYS_pipe2:
+        return io_note_pair(sys_make(call), (int *)arg[0]);
+    case SYS_setsockopt:
+        return io_note_option(sys_make(call), fd, (int)arg[1], (int)arg[2]);
+        OLD(case SYS_signalfd:)
+    case SYS_signalfd4:
+        return fd < 0 ? io_note_new(sys_make(call)) : sys_make(call);
+        OLD(case SYS_open
+            : case SYS_creat
+            : case SYS_eventfd
+            : case SYS_epoll_create
+            : case SYS_inotify_init:)
+    case SYS_openat:
+    case SYS_openat2:
+    case SYS_open_by_handle_at:
+    case SYS_eventfd2:
+    case SYS_epoll_create1:
+    case SYS_inotify_init1:
+    case SYS_fanotify_init:
+    case SYS_timerfd_create:
+    case SYS_memfd_create:
+    case SYS_mq_open:
+    case SYS_pidfd_open:
+    case SYS_pidfd_getfd:
+    case SYS_perf_event_open:
+    case SYS_userfaultfd:
+    case SYS_io_uring_setup:
+        return io_note_new(sys_make(call));
+        OLD(case SYS_accept:)
+    case SYS_accept4:
+        io_listener_restore(fd);
+        return io_note_accepted(sys_make(call), fd, call->number == SYS_accept4 ? (int)arg[3] : 0);
+    default:
+        return sys_make(call);
+    }
+}
+
+static long positioned(enum direction direction, const long *arg, const struct iovec *vector,
+                       int count)
+{
+    if (arg[3] < 0)
+        return -EINVAL;
+    return (direction == IN ? io_readv : io_writev)((int)arg[0], vector, count, arg[3], 0);
+}
+
+/* Calls that wait for a descriptor. */
+static long call_on_descriptor(const struct sys_call *call)
+{
+    const long *arg = call->arg;
+    int fd = (int)arg[0];
+    void *data = (void *)arg[1];
+    switch (call->number) {
+    case SYS_read:
+        return io_read(fd, data, arg[2]);
+    case SYS_write:
+        return io_write(fd, data, arg[2]);
+    case SYS_readv:
+        return io_readv(fd, data, (int)arg[2], -1, 0);
+    case SYS_writev:
+        return io_writev(fd, data, (int)arg[2], -1, 0);
+    case SYS_pread64:
+    case SYS_pwrite64:
+        return positioned(call->number == SYS_pread64 ? IN : OUT, arg,
+                          &(struct iovec){data, arg[2]}, 1);
+    case SYS_preadv:
+    case SYS_pwritev:
+        return positioned(call->number == SYS_preadv ? IN : OUT, arg, data, (int)arg[2]);
+    case SYS_preadv2:
+        return io_readv(fd, data, (int)arg[2], arg[3], (int)arg[5]);
+    case SYS_pwritev2:
+        return io_writev(fd, data, (int)arg[2], arg[3], (int)arg[5]);
+    case SYS_recvfrom:
+        return io_recvfrom(fd, data, arg[2], (int)arg[3], (void *)arg[4], (void *)arg[5]);
+    case SYS_sendto:
+        return io_sendto(fd, data, arg[2], (int)arg[3], (void *)arg[4], arg[5]);
+    case SYS_recvmsg:
+        return io_recvmsg(fd, data, (int)arg[2]);
+    case SYS_sendmsg:
+        return io_sendmsg(fd, data, (int)arg[2]);
+    case SYS_recvmmsg:
+        return io_recvmmsg(fd, data, arg[2], (int)arg[3], (void *)arg[4]);
+    case SYS_sendmmsg:
+        return io_sendmmsg(fd, data, arg[2], (int)arg[3]);
+        OLD(case SYS_accept:)
+    case SYS_accept4:
+        return io_accept(fd, data, (void *)arg[2], call->number == SYS_accept4 ? (int)arg[3] : 0);
+    case SYS_connect:
+        return io_connect(fd, data, arg[2]);
+    case SYS_sendfile:
+    case SYS_splice:
+    case SYS_tee:
+    case SYS_vmsplice:
+        return io_splice(call);
+    case SYS_openat:
+        return io_openat(fd, data, (int)arg[2], arg[3]);
+        OLD(case SYS_open : return io_openat(AT_FDCWD, (char *)arg[0], (int)arg[1], arg[2]);)
+        OLD(case SYS_creat
+            : return io_openat(AT_FDCWD, (char *)arg[0], O_CREAT | O_WRONLY | O_TRUNC, arg[1]);)
+    case SYS_flock:
+        return io_flock(fd, (int)arg[1]);
+    default:
+        return NOT_HERE;
+    }
+}
+
+static int64_t after_ms(long milliseconds)
+{
+    return deadline_after((int)milliseconds * MILLISECOND);
+}
+
+/* ppoll and pselect6 write back the time that is left. */
+static long time_left(long result, struct timespec *timeout, int64_t deadline)
+{
+    if (timeout && deadline > AT_ONCE && deadline != NEVER)
+        *timeout = timespec_from_ns(deadline_left(deadline));
+    return result;
+}
+
+static long select_with(const long *arg, struct timespec *timeout, const signal_set *mask)
+{
+    int64_t deadline = io_deadline(timeout);
+    if (deadline < 0)
+        return deadline;
+    return time_left(
+        io_select((int)arg[0], (void *)arg[1], (void *)arg[2], (void *)arg[3], deadline, mask),
+        timeout, deadline);
+}
+
+long io_select_microseconds(int limit, fd_set *readable, fd_set *writable, fd_set *urgent,
+                            struct timeval *given)
+{
+    const long arg[] = {limit, (long)readable, (long)writable, (long)urgent};
+    if (!given)
+        return select_with(arg, NULL, NULL);
+    struct timespec timeout = {given->tv_sec + given->tv_usec / 1000000,
+                               given->tv_usec % 1000000 * 1000};
+    long result = select_with(arg, &timeout, NULL);
+    if (result != -EINVAL)
+        *given = (struct timeval){timeout.tv_sec, timeout.tv_nsec / 1000};
+    return result;
+}
+
+/* Calls that wait for any of several things, a time, a signal or a child. */
+static long call_on_events(const struct sys_call *call)
+{
+    const long *arg = call->arg;
+    int64_t deadline;
+    switch (call->number) {
+        OLD(case SYS_poll
+            : return io_poll((void *)arg[0], (unsigned)arg[1], after_ms(arg[2]), NULL);)
+    case SYS_ppoll:
+        if ((deadline = io_deadline((void *)arg[2])) < 0)
+            return deadline;
+        return time_left(io_poll((void *)arg[0], (unsigned)arg[1], deadline, (void *)arg[3]),
+                         (void *)arg[2], deadline);
+        OLD(case SYS_select
+            : return io_select_microseconds((int)arg[0], (void *)arg[1], (void *)arg[2],
+                                            (void *)arg[3], (void *)arg[4]);)
+    case SYS_pselect6:
+        return select_with(arg, (void *)arg[4], arg[5] ? *(signal_set **)arg[5] : NULL);
+        OLD(case SYS_epoll_wait
+            : return io_epoll_wait((int)arg[0], (void *)arg[1], (int)arg[2], after_ms(arg[3]),
+                                   NULL);)
+    case SYS_epoll_pwait:
+    case SYS_epoll_pwait2:
+        deadline = call->number == SYS_epoll_pwait ? after_ms(arg[3]) : io_deadline((void *)arg[3]);
+        if (deadline < 0)
+            return deadline;
+        return io_epoll_wait((int)arg[0], (void *)arg[1], (int)arg[2], deadline, (void *)arg[4]);
+    case SYS_nanosleep:
+        return io_sleep(CLOCK_MONOTONIC, 0, (void *)arg[0], (void *)arg[1]);
+    case SYS_clock_nanosleep:
+        return io_sleep((int)arg[0], (int)arg[1], (void *)arg[2], (void *)arg[3]);
+    case SYS_rt_sigtimedwait:
+        return io_sigtimedwait((void *)arg[0], (void *)arg[1], (void *)arg[2], arg[3]);
+    case SYS_wait4:
+    case SYS_waitid:
+        return io_wait_child(call);
+    case SYS_sched_yield:
+        co_sched_yield();
+        return 0;
+    default:
+        return NOT_HERE;
+    }
+}
+
+/* `result` is from a try that could not block, and `busy` its answer where the real call would. */
+static long helper_unless(long result, long busy, const char *what, const struct sys_call *call)
+{
+    return result == busy ? helper_call(LANE_ENDLESS, what, call, 0) : result;
+}
+
+/* System V IPC is never restarted after a handler. */
+static long unrestarted(long result)
+{
+    return result == -ERESTART ? -EINTR : result;
+}
+
+static long ipc_message(const struct sys_call *call, int flags_arg, long busy)
+{
+    struct sys_call now = *call;
+    now.arg[flags_arg] |= IPC_NOWAIT;
+    if (call->arg[flags_arg] & IPC_NOWAIT)
+        return sys_make(call);
+    return unrestarted(helper_unless(sys_make(&now), busy, "message queue", call));
+}
+
+/* Calls that cannot be polled. Where they can be tried first, they are. */
+static long call_on_helper(const struct sys_call *call)
+{
+    const long *arg = call->arg;
+    struct timespec zero = {0};
+    switch (call->number) {
+    case SYS_fsync:
+    case SYS_fdatasync:
+    case SYS_sync:
+    case SYS_syncfs:
+    case SYS_sync_file_range:
+    case SYS_msync:
+    case SYS_fallocate:
+    case SYS_readahead:
+    case SYS_copy_file_range:
+        return io_disk_call("disk", call);
+    case SYS_msgsnd:
+        return ipc_message(call, 3, -EAGAIN);
+    case SYS_msgrcv:
+        return ipc_message(call, 4, -ENOMSG);
+    case SYS_semop:
+    case SYS_semtimedop:
+        return unrestarted(helper_unless(sys(semtimedop, arg[0], arg[1], arg[2], &zero), -EAGAIN,
+                                         "semaphore", call));
+    case SYS_mq_timedsend:
+    case SYS_mq_timedreceive:
+        return helper_unless(sys_gate(arg[0], arg[1], arg[2], arg[3], (long)&zero, 0, call->number),
+                             -ETIMEDOUT, "message queue", call);
+    case SYS_io_getevents:
+    case SYS_io_pgetevents:
+        if (arg[1] <= 0)
+            return sys_make(call);
+        /* With a minimum of one, a try that finds anything is the whole call. */
+        return unrestarted(helper_unless(
+            arg[1] == 1 ? sys(io_getevents, arg[0], 0, arg[2], arg[3], &zero) : 0, 0, "aio", call));
+    case SYS_io_uring_enter:
+        return io_uring_wait(call);
+    case SYS_futex_waitv:
+    case SYS_syslog:
+        return helper_call(LANE_ENDLESS, "kernel", call, 0);
+    default:
+        return NOT_HERE;
+    }
+}
+
+long io_call(const struct sys_call *call)
+{
+    long result = NOT_HERE;
+    if (io_parks() && (result = call_on_descriptor(call)) == NOT_HERE &&
+        (result = call_on_events(call)) == NOT_HERE)
+        result = call_on_helper(call);
+    return result == NOT_HERE ? call_tracked(call) : result;
+}

@@ -1,0 +1,160 @@
+#include "io/describe.h"
+
+#include "base/sys.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <netinet/in.h>
+#include <sys/ioctl.h>
+#include <sys/statfs.h>
+#include <sys/sysmacros.h>
+#include <termios.h>
+
+#define UNSIGNALLED_WAIT (2 * MILLISECOND)
+enum { MEMORY_DEVICES = 1 /* /dev/null, /dev/zero, /dev/urandom */, KERNEL_LOG = 11 };
+
+enum kind kind_of_socket(int domain, int type, int protocol)
+{
+    if ((type & ~(SOCK_NONBLOCK | SOCK_CLOEXEC)) != SOCK_STREAM)
+        return KIND_PACKETS;
+    bool internet = domain == AF_INET || domain == AF_INET6;
+    return internet && (!protocol || protocol == IPPROTO_TCP) ? KIND_TCP : KIND_STREAM;
+}
+
+enum kind kind_of_file(const struct stat *status, int open_flags)
+{
+    if (S_ISREG(status->st_mode) || S_ISBLK(status->st_mode))
+        return open_flags & (O_DIRECT | O_DSYNC) ? KIND_SLOW_FILE : KIND_FILE;
+    if (S_ISCHR(status->st_mode) && major(status->st_rdev) == MEMORY_DEVICES &&
+        minor(status->st_rdev) != KERNEL_LOG)
+        return KIND_PLAIN;
+    return KIND_UNKNOWN;
+}
+
+enum kind kind_by_file_system(int fd)
+{
+    struct statfs system;
+    if (sys(fstatfs, fd, &system))
+        return KIND_PLAIN;
+    switch ((uint32_t)system.f_type) {
+    case NFS_SUPER_MAGIC:
+    case FUSE_SUPER_MAGIC:
+    case CIFS_SUPER_MAGIC:
+    case SMB2_SUPER_MAGIC:
+    case CEPH_SUPER_MAGIC:
+    case V9FS_MAGIC:
+        return KIND_SLOW_FILE;
+    case ANON_INODE_FS_MAGIC:
+        return KIND_PIPE;
+    default:
+        return KIND_PLAIN;
+    }
+}
+
+static int socket_option(int fd, int name)
+{
+    int value = 0;
+    sys(getsockopt, fd, SOL_SOCKET, name, &value, &(socklen_t){sizeof value});
+    return value;
+}
+
+NOINLINE struct fd_entry *describe_anew(int fd)
+{
+    struct stat status;
+    /* closedir is not hooked, so a directory is not remembered. */
+    if (sys(fstat, fd, &status) || S_ISDIR(status.st_mode))
+        return NULL;
+    struct fd_entry *entry = fd_entry_of(fd);
+    if (!entry)
+        return NULL;
+    enum kind kind;
+    if (S_ISSOCK(status.st_mode))
+        kind = kind_of_socket(socket_option(fd, SO_DOMAIN), socket_option(fd, SO_TYPE),
+                              socket_option(fd, SO_PROTOCOL));
+    else if (!(kind = kind_of_file(&status, (int)sys(fcntl, fd, F_GETFL))))
+        kind = S_ISCHR(status.st_mode) && !sys(ioctl, fd, TCGETS, &(struct termios){0})
+                   ? KIND_TERMINAL
+                   : KIND_PIPE;
+    store_relaxed(&entry->kind, kind);
+    return entry;
+}
+
+bool flags_are_ours(int fd, long flags)
+{
+    return flags >= 0 && (flags & OUR_NONBLOCK) == OUR_NONBLOCK && socket_option(fd, SO_TYPE);
+}
+
+long flags_as_seen(int fd)
+{
+    long flags = sys(fcntl, fd, F_GETFL);
+    return flags_are_ours(fd, flags) ? flags & ~OUR_NONBLOCK : flags;
+}
+
+INLINE bool is_cached(const struct fd_entry *entry, unsigned bit)
+{
+    return entry_knows(entry, bit) && fd_is_sole(entry);
+}
+
+inline bool is_nonblocking(int fd, struct fd_entry *entry)
+{
+    if (unlikely(!is_cached(entry, KNOWN_NONBLOCKING))) {
+        long flags = flags_as_seen(fd);
+        store_relaxed(&entry->nonblocking, flags > 0 && flags & O_NONBLOCK);
+        fetch_or(&entry->known, KNOWN_NONBLOCKING);
+    }
+    return load_relaxed(&entry->nonblocking);
+}
+
+static int64_t socket_timeout(int fd, struct fd_entry *entry, enum direction direction)
+{
+    if (unlikely(!is_cached(entry, KNOWN_TIMEOUT << direction))) {
+        struct timeval time = {0};
+        sys(getsockopt, fd, SOL_SOCKET, direction == IN ? SO_RCVTIMEO : SO_SNDTIMEO, &time,
+            &(socklen_t){sizeof time});
+        int64_t timeout = timespec_to_ns(&(struct timespec){time.tv_sec, time.tv_usec * 1000});
+        store_relaxed(&entry->timeout[direction], timeout ? timeout : -1);
+        fetch_or(&entry->known, KNOWN_TIMEOUT << direction);
+    }
+    return load_relaxed(&entry->timeout[direction]);
+}
+
+long call_nonblocking(int fd, const struct sys_call *call)
+{
+    long flags = sys(fcntl, fd, F_GETFL);
+    if (flags < 0 || flags & O_NONBLOCK)
+        return sys_make(call);
+    struct fd_entry *entry = describe(fd);
+    bool socket = entry && kind_is_socket(load_relaxed(&entry->kind));
+    sys(fcntl, fd, F_SETFL, flags | (socket ? OUR_NONBLOCK : O_NONBLOCK));
+    long result = sys_make(call);
+    sys(fcntl, fd, F_SETFL, flags);
+    return result;
+}
+
+long blocking_wait(struct blocking *blocking, enum direction direction, const char *what,
+                   bool unsignalled)
+{
+    struct fd_use *use = &blocking->use;
+    if (blocking->deadline < 0) {
+        if (is_nonblocking(use->fd, use->entry))
+            return -EAGAIN;
+        blocking->deadline = kind_is_socket(load_relaxed(&use->entry->kind))
+                                 ? deadline_after(socket_timeout(use->fd, use->entry, direction))
+                                 : NEVER;
+    }
+    int64_t until = unlikely(unsignalled) ? clock_now() + UNSIGNALLED_WAIT : NEVER;
+    int error =
+        fd_wait(use, direction == IN ? POLLIN : POLLOUT, what, min_of(until, blocking->deadline));
+    if (likely(!error))
+        return 0;
+    if (error == ETIMEDOUT && !wait_past_deadline(routine_peek()))
+        return until < blocking->deadline ? 0 : -EAGAIN;
+    return blocking->deadline == NEVER ? result_of_wait(error) : -error;
+}
+
+short events_now(int fd, short events)
+{
+    struct pollfd one = {.fd = fd, .events = events};
+    fds_poll_now(&one, 1);
+    return one.revents;
+}

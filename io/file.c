@@ -1,0 +1,81 @@
+/* Files. What is cached is done on the spot; what needs the disk, or a lock, goes to a helper. */
+#include "io/helper.h"
+#include "io/io.h"
+#include "io/request.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+/* A thread cannot be interrupted in such a call either, and programs do not expect it to fail. */
+static long disk_call(const char *what, const struct sys_call *call, int vector_count)
+{
+    bool shielded = co_shield(true);
+    long result = helper_call(LANE_FILE, what, call, vector_count);
+    co_shield(shielded);
+    return result;
+}
+
+long io_disk_call(const char *what, const struct sys_call *call)
+{
+    return disk_call(what, call, 0);
+}
+
+/* -EAGAIN if the disk is needed. */
+static long attempt(int fd, struct fd_entry *entry, const struct request *request)
+{
+    int count;
+    if (load_relaxed(&entry->kind) == KIND_SLOW_FILE || request->flags & (RWF_SYNC | RWF_DSYNC))
+        return -EAGAIN;
+    bool ask = request->direction == IN && load_relaxed(&entry->kind) == KIND_FILE;
+    struct sys_call call = request_call(request, fd, ask ? RWF_NOWAIT : 0, &count);
+    long result = sys_make(&call);
+    if (!ask || (result != -EOPNOTSUPP && result != -ENOSYS))
+        return result;
+    store_relaxed(&entry->kind, kind_by_file_system(fd));
+    return -ENOTSOCK;
+}
+
+long file_transfer(int fd, struct fd_entry *entry, struct request *request)
+{
+    long result;
+    /* A short read is the end of the file, or of what is cached: the next one tells which. */
+    do {
+        result = attempt(fd, entry, request);
+        if (result != -EAGAIN)
+            continue;
+        struct stat status;
+        if (!sys(fstat, fd, &status) && !kind_of_file(&status, 0)) {
+            result = -ENOTSOCK;
+            break;
+        }
+        int count;
+        struct sys_call call = request_call(request, fd, 0, &count);
+        result = disk_call(request->direction == IN ? "read" : "write", &call, count);
+        if (!request->done || !request->count)
+            return result < 0 && request->done ? (long)request->done : result + (long)request->done;
+    } while (result > 0 && request_advance(request, result) && request->direction == IN);
+    return request->done ? (long)request->done : result;
+}
+
+long io_openat(int directory, const char *path, int flags, mode_t mode)
+{
+    struct sys_call call = SYS_CALL(openat, directory, path, flags, mode);
+    struct stat status;
+    /* Opening one end of a FIFO waits for the other. */
+    bool may_wait = !(flags & (O_NONBLOCK | O_DIRECTORY | O_PATH | O_EXCL | O_RDWR));
+    bool known = may_wait && !sys(newfstatat, directory, path, &status, 0);
+    long fd = known && S_ISFIFO(status.st_mode) ? helper_call(LANE_ENDLESS, "open", &call, 0)
+                                                : sys_make(&call);
+    struct fd_entry *entry = io_note_new(fd) >= 0 && known ? fd_entry_of((int)fd) : NULL;
+    if (entry)
+        store_relaxed(&entry->kind, kind_of_file(&status, flags));
+    return fd;
+}
+
+long io_flock(int fd, int operation)
+{
+    long result = sys(flock, fd, operation | LOCK_NB);
+    if (result != -EAGAIN || operation & LOCK_NB)
+        return result;
+    return helper_call(LANE_ENDLESS, "file lock", &SYS_CALL(flock, fd, operation), 0);
+}

@@ -1,0 +1,269 @@
+/* poll, select, the epoll waits and sigtimedwait: look without waiting, park until something may
+ * have changed, and look again. */
+#include "base/pool.h"
+#include "io/describe.h"
+#include "io/io.h"
+
+#include <string.h>
+#include <sys/signalfd.h>
+
+/* What a wait holds. It is not on the stack, so a release can free it. */
+struct interest {
+    size_t count, capacity;
+    int signal_fd; /* watched after the others, if there is one */
+    struct pollfd fds[];
+};
+
+static size_t interest_size(size_t capacity)
+{
+    return sizeof(struct interest) + (capacity + 1) * sizeof(struct pollfd);
+}
+
+static void interest_free(routine_t *co, void *arg)
+{
+    struct interest *interest = arg;
+    co->wait->abandon = NULL;
+    int signal_fd = interest->signal_fd;
+    if (signal_fd >= 0) {
+        fd_retire(signal_fd, false);
+        fd_disown(&interest->signal_fd, true);
+    }
+    pool_free(interest, interest_size(interest->capacity));
+}
+
+static struct interest *interest_new(routine_t *co, size_t capacity)
+{
+    struct interest *interest = wait_of(co) ? pool_alloc(interest_size(capacity)) : NULL;
+    if (interest) {
+        *interest = (struct interest){.capacity = capacity, .signal_fd = -1};
+        co->wait->abandon = interest_free;
+        co->wait->abandon_arg = interest;
+    }
+    return interest;
+}
+
+struct multiplex {
+    const char *what;
+    /* Returns the call's result, or 0 to go on waiting. */
+    long (*look)(struct multiplex *self);
+    struct interest *interest;
+    const signal_set *mask; /* the call's own */
+    signal_set awaited;
+    void *data[3];
+    int number, capacity;
+};
+
+/* Frees the interest. Returns 0 if the deadline passes. */
+static long multiplex_run(struct multiplex *self, routine_t *co, int64_t deadline)
+{
+    struct interest *interest = self->interest;
+    if (self->mask) {
+        sys(rt_sigprocmask, SIG_BLOCK, NULL, &self->awaited, sizeof self->awaited);
+        self->awaited &= ~*self->mask;
+    }
+    long result;
+    for (int error = 0; !(result = self->look(self));) {
+        /* This runs the handlers of the signals that the mask lets in. */
+        if (self->mask && self->awaited &&
+            (result = sys(ppoll, NULL, 0, &(struct timespec){0}, self->mask, sizeof *self->mask)))
+            break;
+        if (error || deadline == AT_ONCE) {
+            result = !error || (error == ETIMEDOUT && !wait_past_deadline(co)) ? 0 : -error;
+            break;
+        }
+        if (self->awaited && interest->signal_fd < 0)
+            fd_own(&interest->signal_fd, io_note_new(sys(signalfd4, -1, &self->awaited,
+                                                         sizeof self->awaited, SFD_CLOEXEC)));
+        interest->fds[interest->count] = (struct pollfd){interest->signal_fd, POLLIN, 0};
+        /* With no descriptor to spare for the signals, look again soon. */
+        int64_t until =
+            self->awaited && interest->signal_fd < 0 ? deadline_after(10 * MILLISECOND) : NEVER;
+        size_t closed = 0;
+        error = fds_wait(co->env, interest->fds, interest->count + 1, self->what,
+                         min_of(until, deadline), &closed);
+        if (error == EBADF && closed < interest->count && !fd_calls_outlive_close) {
+            result = -EBADF;
+            break;
+        }
+        if (error == EBADF || (error == ETIMEDOUT && until < deadline && !wait_past_deadline(co)))
+            error = 0;
+    }
+    interest_free(co, interest);
+    return result;
+}
+
+int64_t io_deadline(const struct timespec *timeout)
+{
+    if (!timeout)
+        return NEVER;
+    return timespec_valid(timeout) ? deadline_after(timespec_to_ns(timeout)) : -EINVAL;
+}
+
+static long poll_look(struct multiplex *self)
+{
+    return fds_poll_now(self->data[0], self->interest->count);
+}
+
+long io_poll(struct pollfd *fds, nfds_t count, int64_t deadline, const signal_set *mask)
+{
+    wait_be_fair(env_peek());
+    routine_t *co = routine_peek();
+    if (!mask)
+        return fds_poll(co->env, fds, count, deadline);
+    long ready = fds_poll_now(fds, count);
+    if (ready)
+        return ready;
+    struct multiplex self = {"poll", poll_look, interest_new(co, count), mask, .data = {fds}};
+    if (!self.interest)
+        return -ENOMEM;
+    for (; self.interest->count < count; self.interest->count++)
+        self.interest->fds[self.interest->count] = fds[self.interest->count];
+    ready = multiplex_run(&self, co, deadline);
+    return ready == -EBADF ? fds_poll_now(fds, count) : ready;
+}
+
+enum { WORD_BITS = 8 * sizeof(long) };
+static const short select_asks[3] = {POLLIN, POLLOUT, POLLPRI};
+static const short select_hears[3] = {POLLIN | POLLHUP | POLLERR, POLLOUT | POLLERR, POLLPRI};
+
+static bool select_is_ready(const struct pollfd *fd, int set)
+{
+    return fd->events & select_asks[set] && fd->revents & select_hears[set];
+}
+
+static void select_clear(struct multiplex *self)
+{
+    for (int set = 0; set < 3; set++)
+        if (self->data[set])
+            memset(self->data[set], 0, round_up(self->number, WORD_BITS) / 8);
+}
+
+static long select_look(struct multiplex *self)
+{
+    struct pollfd *fds = self->interest->fds, *end = fds + self->interest->count;
+    long ready = fds_poll_now(fds, end - fds);
+    if (ready <= 0)
+        return ready;
+    for (struct pollfd *fd = fds; fd < end; fd++)
+        if (fd->revents & POLLNVAL)
+            return -EBADF;
+    ready = 0;
+    for (struct pollfd *fd = fds; fd < end; fd++) {
+        for (int set = 0; set < 3; set++) {
+            if (!select_is_ready(fd, set))
+                continue;
+            if (!ready++)
+                select_clear(self);
+            ((unsigned long *)self->data[set])[fd->fd / WORD_BITS] |= 1UL << fd->fd % WORD_BITS;
+        }
+    }
+    return ready;
+}
+
+/* The kernel reads no further than its table of descriptors, so programs get away with passing
+ * their descriptor limit along with an ordinary fd_set. */
+static int select_limit(int limit)
+{
+    long size = limit > FD_SETSIZE ? sys_proc_field("/proc/self/status", "FDSize:") : -1;
+    return size < 0 ? limit : (int)min_of(size, limit);
+}
+
+/* Returns how many descriptors the sets name, and stores them unless `fds` is NULL. */
+static size_t select_gather(const struct multiplex *self, struct pollfd *fds)
+{
+    size_t count = 0;
+    for (int base = 0; base < self->number; base += WORD_BITS) {
+        unsigned long words[3];
+        for (int set = 0; set < 3; set++)
+            words[set] = self->data[set] ? ((unsigned long *)self->data[set])[base / WORD_BITS] : 0;
+        for (unsigned long left = words[0] | words[1] | words[2]; left; left &= left - 1) {
+            int bit = __builtin_ctzl(left);
+            if (base + bit >= self->number)
+                break;
+            struct pollfd fd = {.fd = base + bit};
+            for (int set = 0; set < 3; set++)
+                fd.events |= words[set] >> bit & 1 ? select_asks[set] : 0;
+            if (fds)
+                fds[count] = fd;
+            count++;
+        }
+    }
+    return count;
+}
+
+long io_select(int limit, fd_set *readable, fd_set *writable, fd_set *urgent, int64_t deadline,
+               const signal_set *mask)
+{
+    if (limit < 0)
+        return -EINVAL;
+    wait_be_fair(env_peek());
+    routine_t *co = routine_peek();
+    struct multiplex self = {"select", select_look, .mask = mask,
+                             .data = {readable, writable, urgent}, .number = select_limit(limit)};
+    if (!(self.interest = interest_new(co, select_gather(&self, NULL))))
+        return -ENOMEM;
+    self.interest->count = select_gather(&self, self.interest->fds);
+    long ready = multiplex_run(&self, co, deadline);
+    if (!ready)
+        select_clear(&self);
+    return ready;
+}
+
+static long epoll_now(int fd, struct epoll_event *events, int capacity)
+{
+    return sys(epoll_pwait, fd, events, capacity, 0, NULL, sizeof(signal_set));
+}
+
+static long epoll_look(struct multiplex *self)
+{
+    return epoll_now(self->number, self->data[0], self->capacity);
+}
+
+long io_epoll_wait(int fd, struct epoll_event *events, int capacity, int64_t deadline,
+                   const signal_set *mask)
+{
+    wait_be_fair(env_peek());
+    long ready = epoll_now(fd, events, capacity);
+    if (ready || deadline == AT_ONCE)
+        return ready;
+    routine_t *co = routine_peek();
+    if (mask) {
+        struct multiplex self = {"epoll",          epoll_look,   interest_new(co, 1), mask,
+                                 .data = {events}, .number = fd, .capacity = capacity};
+        if (!self.interest)
+            return -ENOMEM;
+        self.interest->fds[self.interest->count++] = (struct pollfd){fd, POLLIN, 0};
+        return multiplex_run(&self, co, deadline);
+    }
+    struct fd_entry *entry = fd_entry_of(fd);
+    if (!entry)
+        return -ENOMEM;
+    struct fd_use use = fd_use_begin(fd, entry, FD_READERS);
+    int error;
+    do {
+        error = fd_wait(&use, POLLIN, "epoll", deadline);
+        ready = error == EBADF ? 0 : epoll_now(use.fd, events, capacity);
+    } while (!ready && !error);
+    fd_use_end(&use);
+    return ready || (error == ETIMEDOUT && !wait_past_deadline(co)) ? ready : -error;
+}
+
+static long signal_look(struct multiplex *self)
+{
+    long number = sys(rt_sigtimedwait, &self->awaited, self->data[0], &(struct timespec){0},
+                      sizeof self->awaited);
+    return number == -EAGAIN ? 0 : number;
+}
+
+long io_sigtimedwait(const signal_set *set, siginfo_t *info, const struct timespec *timeout,
+                     size_t set_size)
+{
+    int64_t deadline = io_deadline(timeout);
+    if (deadline < 0 || set_size != sizeof *set || !set)
+        return set ? -EINVAL : -EFAULT;
+    routine_t *co = routine_peek();
+    struct multiplex self = {"signal", signal_look, interest_new(co, 0), .awaited = *set,
+                             .data = {info}};
+    long number = self.interest ? multiplex_run(&self, co, deadline) : -ENOMEM;
+    return number ? number : -EAGAIN;
+}

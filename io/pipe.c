@@ -1,0 +1,86 @@
+/* Reading and writing pipes, terminals, and descriptors such as eventfd. */
+#include "io/helper.h"
+#include "io/request.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/ioctl.h>
+#include <termios.h>
+
+/* Asks poll first. Once it says yes, a read takes what there is, and a pipe has room for PIPE_BUF.
+ */
+static long attempt_polled(int fd, struct fd_entry *entry, const struct request *request)
+{
+    int count;
+    struct sys_call call = request_call(request, fd, 0, &count);
+    if (is_nonblocking(fd, entry))
+        return sys_make(&call);
+    if (!events_now(fd, request->direction == IN ? POLLIN : POLLOUT))
+        return -EAGAIN;
+    const struct iovec *parts = (const struct iovec *)call.arg[1];
+    size_t size = 0;
+    int fitting = 0;
+    while (request->direction == OUT && fitting < count &&
+           parts[fitting].iov_len <= PIPE_BUF - size)
+        size += parts[fitting++].iov_len;
+    if (request->direction == IN || fitting == count || sys(fcntl, fd, F_GETPIPE_SZ) < 0)
+        return sys_make(&call);
+    return size ? sys(writev, fd, parts, fitting)
+                : sys(write, fd, parts[fitting].iov_base, PIPE_BUF);
+}
+
+static long attempt(int fd, struct fd_entry *entry, const struct request *request)
+{
+    unsigned refuses = KNOWN_REFUSES_NOWAIT << request->direction;
+    if (!entry_knows(entry, refuses)) {
+        int count;
+        struct sys_call call = request_call(request, fd, RWF_NOWAIT, &count);
+        long result = sys_make(&call);
+        /* ENOSYS is qemu-user's answer. */
+        if (result != -EOPNOTSUPP && result != -ENOSYS)
+            return result;
+        fetch_or(&entry->known, refuses);
+    }
+    return attempt_polled(fd, entry, request);
+}
+
+/* poll does not say how much a terminal will take, nor tell of a read that ends by VMIN and VTIME.
+ */
+static bool terminal_needs_helper(int fd, struct fd_entry *entry, enum direction direction)
+{
+    struct termios mode;
+    if (is_nonblocking(fd, entry))
+        return false;
+    if (direction == OUT)
+        return true;
+    /* The settings that a master reports are its slave's. */
+    return sys(ioctl, fd, TIOCGPTN, &(int){0}) && !sys(ioctl, fd, TCGETS, &mode) &&
+           !(mode.c_lflag & ICANON) && mode.c_cc[VMIN] != 1;
+}
+
+long pipe_transfer(int fd, struct fd_entry *entry, struct request *request)
+{
+    enum direction direction = request->direction;
+    const char *what = direction == IN ? "read" : "write";
+    if (load_relaxed(&entry->kind) == KIND_TERMINAL &&
+        terminal_needs_helper(fd, entry, direction)) {
+        int count;
+        struct sys_call call = request_call(request, fd, 0, &count);
+        /* Output that can start now is no wait, so a cancelled task may still print. */
+        bool shielded = co_shield(true);
+        if (direction == IN || !events_now(fd, POLLOUT))
+            co_shield(shielded);
+        long result = helper_call(LANE_ENDLESS, what, &call, count);
+        co_shield(shielded);
+        return result;
+    }
+    struct blocking blocking = blocking_begin(fd, entry, (enum fd_queue)direction);
+    long result;
+    do {
+        result = attempt(blocking.use.fd, blocking.use.entry, request);
+        while (result == -EAGAIN && !(result = blocking_wait(&blocking, direction, what, false)))
+            result = attempt(blocking.use.fd, blocking.use.entry, request);
+    } while (direction == OUT && result > 0 && request_advance(request, result));
+    fd_use_end(&blocking.use);
+    return request->done ? (long)request->done : result;
+}

@@ -1,0 +1,102 @@
+/* Waiting for a time, or for a child. */
+#include "base/annotate.h"
+#include "base/pool.h"
+#include "io/describe.h"
+#include "io/helper.h"
+#include "io/io.h"
+
+#include <sys/wait.h>
+
+long io_sleep(clockid_t clock, int flags, const struct timespec *time, struct timespec *left)
+{
+    if (!time || !timespec_valid(time))
+        return time ? -EINVAL : -EFAULT;
+    if (clock != CLOCK_MONOTONIC && clock != CLOCK_REALTIME && clock != CLOCK_BOOTTIME &&
+        clock != CLOCK_TAI) {
+        long result = helper_call(LANE_ENDLESS, "sleep",
+                                  &SYS_CALL(clock_nanosleep, clock, flags, time, left), 0);
+        return result == -ERESTART ? -EINTR : result;
+    }
+    routine_t *co = routine_peek();
+    bool absolute = flags & TIMER_ABSTIME;
+    int64_t deadline = absolute ? deadline_at(clock, time) : deadline_after(timespec_to_ns(time));
+    for (;;) {
+        /* Even no time at all lets the others run, as it does on threads. */
+        int error = wait_until(co->env, "sleep", max_of(deadline, 1));
+        if (error != ETIMEDOUT || wait_past_deadline(co)) {
+            if (left && !absolute)
+                *left = deadline == NEVER ? *time : timespec_from_ns(deadline_left(deadline));
+            return -error;
+        }
+        /* The clock may have been set back. */
+        if (!absolute || clock == CLOCK_MONOTONIC ||
+            (deadline = deadline_at(clock, time)) == AT_ONCE)
+            return 0;
+    }
+}
+
+static void exit_watch_free(routine_t *co, void *arg)
+{
+    int *fd = arg;
+    co->wait->abandon = NULL;
+    fd_retire(*fd, false);
+    fd_disown(fd, true);
+    pool_free(fd, sizeof *fd);
+}
+
+/* A descriptor that is readable once the process has ended, or NULL. */
+static int *exit_watch_new(routine_t *co, pid_t pid)
+{
+    /* valgrind complains of a system call that it does not know. */
+    int *fd = wait_of(co) && !annotate_under_valgrind() ? pool_alloc(sizeof *fd) : NULL;
+    if (!fd || !fd_own(fd, io_note_new(sys(pidfd_open, pid, 0)))) {
+        pool_free(fd, sizeof *fd);
+        return NULL;
+    }
+    co->wait->abandon = exit_watch_free;
+    co->wait->abandon_arg = fd;
+    return fd;
+}
+
+/* -EAGAIN if no child has news. */
+static long child_look(const struct sys_call *call)
+{
+    const long *arg = call->arg;
+    if (call->number == SYS_wait4) {
+        long pid = sys(wait4, arg[0], arg[1], arg[2] | WNOHANG, arg[3]);
+        return pid ? pid : -EAGAIN;
+    }
+    siginfo_t ours, *info = arg[2] ? (siginfo_t *)arg[2] : &ours;
+    long error = sys(waitid, arg[0], arg[1], info, arg[3] | WNOHANG, arg[4]);
+    return error || info->si_pid ? error : -EAGAIN;
+}
+
+long io_wait_child(const struct sys_call *call)
+{
+    bool by_type = call->number == SYS_waitid;
+    int options = (int)call->arg[by_type ? 3 : 2];
+    pid_t pid = !by_type                     ? (pid_t)call->arg[0]
+                : (int)call->arg[0] == P_PID ? (pid_t)call->arg[1]
+                                             : 0;
+    if (options & WNOHANG)
+        return sys_make(call);
+    long result = child_look(call);
+    if (result != -EAGAIN)
+        return result;
+    routine_t *co = routine_peek();
+    int *fd = pid > 0 && !(options & ~(WEXITED | WNOWAIT)) ? exit_watch_new(co, pid) : NULL;
+    if (!fd)
+        return helper_call(LANE_ENDLESS, "child", call, 0);
+    /* The stops of a traced child are news too, and make no event: look ever more seldom. */
+    for (int64_t patience = 10 * MILLISECOND; result == -EAGAIN;
+         patience *= patience < NEVER / 4 ? 4 : 1) {
+        int error = fds_wait(co->env, &(struct pollfd){*fd, POLLIN, 0}, 1, "child",
+                             deadline_after(patience), &(size_t){0});
+        result = child_look(call);
+        if (result == -EAGAIN && error && error != EBADF &&
+            (error != ETIMEDOUT || wait_past_deadline(co)))
+            result = result_of_wait(error);
+    }
+    exit_watch_free(co, fd);
+    return result;
+}

@@ -1,0 +1,101 @@
+/* Calls that move bytes from one descriptor to another. */
+#include "io/describe.h"
+#include "io/io.h"
+
+#include <fcntl.h>
+
+struct ends {
+    int fd[2];    /* by direction; -1 for memory */
+    int size_arg; /* which argument counts the bytes, or -1 */
+    int flags_arg;
+};
+
+static struct ends ends_of(const struct sys_call *call)
+{
+    const long *arg = call->arg;
+    switch (call->number) {
+    case SYS_sendfile:
+        return (struct ends){{(int)arg[1], (int)arg[0]}, 3, -1};
+    case SYS_splice:
+        return (struct ends){{(int)arg[0], (int)arg[2]}, 4, 5};
+    case SYS_tee:
+        return (struct ends){{(int)arg[0], (int)arg[1]}, -1, 3};
+    default:
+        if ((sys(fcntl, arg[0], F_GETFL) & O_ACCMODE) == O_RDONLY)
+            return (struct ends){{(int)arg[0], -1}, -1, 3};
+        return (struct ends){{-1, (int)arg[0]}, -1, 3};
+    }
+}
+
+static bool can_wait(const struct fd_entry *entry)
+{
+    return entry && load_relaxed(&entry->kind) < KIND_FILE;
+}
+
+static bool is_socket(const struct fd_entry *entry)
+{
+    return entry && kind_is_socket(load_relaxed(&entry->kind));
+}
+
+/* Waits for the end that holds the call up. */
+static long ends_wait(struct blocking blocking[2], struct fd_entry *entries[2], bool pipes_wait)
+{
+    enum direction direction = can_wait(entries[IN]) && (!can_wait(entries[OUT]) ||
+                                                         !events_now(blocking[IN].use.fd, POLLIN))
+                                   ? IN
+                                   : OUT;
+    if (!can_wait(entries[direction]) || (!pipes_wait && !is_socket(entries[direction])))
+        return -EAGAIN;
+    /* Looking again closes the gap in which this end became ready and the other was the cause. */
+    if (direction == OUT && can_wait(entries[IN]) && events_now(blocking[OUT].use.fd, POLLOUT))
+        return blocking_wait(&blocking[OUT], OUT, "splice", true);
+    return blocking_wait(&blocking[direction], direction, "splice", false);
+}
+
+long io_splice(const struct sys_call *original)
+{
+    struct sys_call call = *original;
+    struct ends ends = ends_of(&call);
+    struct fd_entry *entries[2] = {describe(ends.fd[IN]), describe(ends.fd[OUT])};
+    if (!can_wait(entries[IN]) && !can_wait(entries[OUT]))
+        return entries[IN] && entries[OUT] ? io_disk_call("sendfile", &call) : sys_make(&call);
+
+    /* SPLICE_F_NONBLOCK covers the pipe. Anything else needs O_NONBLOCK. */
+    bool pipes_wait = ends.flags_arg < 0 || !(call.arg[ends.flags_arg] & SPLICE_F_NONBLOCK);
+    if (ends.flags_arg >= 0)
+        call.arg[ends.flags_arg] |= SPLICE_F_NONBLOCK;
+    int flagged = is_socket(entries[IN])                          ? IN
+                  : is_socket(entries[OUT]) || ends.flags_arg < 0 ? OUT
+                                                                  : -1;
+    if (flagged >= 0 && (!entries[flagged] || is_nonblocking(ends.fd[flagged], entries[flagged])))
+        flagged = -1;
+    struct blocking blocking[2] = {0};
+    for (int i = IN; i <= OUT; i++)
+        if (entries[i])
+            blocking[i] = blocking_begin(ends.fd[i], entries[i], FD_WATCHERS);
+
+    /* A blocking socket takes all that the source has; a pipe takes what fits. */
+    bool fills = flagged == OUT && is_socket(entries[OUT]) && ends.size_arg >= 0;
+    long done = 0, result;
+    for (;;) {
+        result = flagged >= 0 ? call_nonblocking(ends.fd[flagged], &call) : sys_make(&call);
+        if (result > 0) {
+            done += result;
+            if (!fills || !(call.arg[ends.size_arg] -= result))
+                break;
+        } else if (result != -EAGAIN || (result = ends_wait(blocking, entries, pipes_wait))) {
+            break;
+        }
+        if (done && (events_now(ends.fd[OUT], 0) ||
+                     (can_wait(entries[IN]) && !events_now(ends.fd[IN], POLLIN))))
+            break;
+        /* These calls name the numbers, so they cannot follow a closed one. */
+        if (blocking[IN].use.ghost || blocking[OUT].use.ghost) {
+            result = -EBADF;
+            break;
+        }
+    }
+    fd_use_end(&blocking[IN].use);
+    fd_use_end(&blocking[OUT].use);
+    return done ? done : result;
+}

@@ -1,0 +1,156 @@
+/* The read, write, recv and send families: each becomes a request for its kind of descriptor. */
+#include "io/io.h"
+#include "io/request.h"
+
+bool request_advance(struct request *request, size_t size)
+{
+    request->done += size;
+    while (size >= request->buffer.iov_len) {
+        size -= request->buffer.iov_len;
+        request->buffer.iov_len = 0;
+        if (!request->count)
+            return false;
+        /* At the start of a part, the next call can take all the remaining ones. */
+        if (!size && request->vector->iov_len)
+            return true;
+        request->buffer = *request->vector++;
+        request->count--;
+    }
+    request->buffer.iov_base = (char *)request->buffer.iov_base + size;
+    request->buffer.iov_len -= size;
+    return true;
+}
+
+struct sys_call request_call(const struct request *request, int fd, int extra_flags, int *count)
+{
+    const struct iovec *parts = request_parts(request, count);
+    off_t offset = request->offset < 0 ? request->offset : request->offset + (off_t)request->done;
+    int flags = request->flags | extra_flags;
+    bool in = request->direction == IN;
+    if (flags)
+        return (struct sys_call){in ? SYS_preadv2 : SYS_pwritev2,
+                                 {fd, (long)parts, *count, offset, 0, flags}};
+    if (offset != -1)
+        return (struct sys_call){in ? SYS_preadv : SYS_pwritev, {fd, (long)parts, *count, offset}};
+    return (struct sys_call){in ? SYS_readv : SYS_writev, {fd, (long)parts, *count}};
+}
+
+static NOINLINE long plain_transfer(int fd, const struct request *request)
+{
+    int count;
+    struct sys_call call = request_call(request, fd, 0, &count);
+    return sys_make(&call);
+}
+
+/* Whether the kernel answers at once, whatever the descriptor is. */
+static bool is_immediate(const struct request *request, enum kind kind)
+{
+    if (kind == KIND_FILE || kind == KIND_SLOW_FILE)
+        return request->flags & RWF_NOWAIT;
+    bool empty = request->vector ? request->count <= 0 || request->count > UIO_MAXIOV
+                                 : !request->buffer.iov_len && request->direction == IN;
+    return kind == KIND_PLAIN || request->offset != -1 || request->flags & RWF_NOWAIT || empty;
+}
+
+static NOINLINE long transfer(int fd, struct request *request)
+{
+    wait_be_fair(env_peek());
+    for (;;) {
+        struct fd_entry *entry = describe(fd);
+        enum kind kind = entry ? load_relaxed(&entry->kind) : KIND_PLAIN;
+        if (unlikely(is_immediate(request, kind)))
+            return plain_transfer(fd, request);
+        long result = kind_is_socket(kind) ? socket_transfer(fd, entry, request)
+                      : kind < KIND_FILE   ? pipe_transfer(fd, entry, request)
+                                           : file_transfer(fd, entry, request);
+        if (likely(result != -ENOTSOCK))
+            return result;
+        if (load_relaxed(&entry->kind) == kind)
+            fd_distrust(entry);
+    }
+}
+
+static long socket_call(int fd, struct request *request)
+{
+    wait_be_fair(env_peek());
+    struct fd_entry *entry = describe(fd);
+    if (unlikely(entry && !kind_is_socket(load_relaxed(&entry->kind)))) {
+        fd_distrust(entry);
+        entry = describe(fd);
+    }
+    request->for_socket = true;
+    return socket_transfer(fd, entry, request);
+}
+
+long io_read(int fd, void *buffer, size_t size)
+{
+    return transfer(fd, &(struct request){{buffer, size}, .direction = IN, .offset = -1});
+}
+
+long io_write(int fd, const void *buffer, size_t size)
+{
+    /* writev of nothing returns early, where write sends an empty datagram or finds a bad size. */
+    if (unlikely(!size)) {
+        struct fd_entry *entry = describe(fd);
+        if (!entry || !kind_is_socket(load_relaxed(&entry->kind)))
+            return sys(write, fd, buffer, size);
+    }
+    return transfer(fd, &(struct request){{(void *)buffer, size}, .direction = OUT, .offset = -1});
+}
+
+static long vector_transfer(int fd, enum direction direction, const struct iovec *vector, int count,
+                            off_t offset, int flags)
+{
+    struct request request = {
+        .vector = vector, .count = count, .flags = flags, .direction = direction, .offset = offset};
+    if (!vector)
+        return sys_gate(fd, 0, count, 0, 0, 0, direction == IN ? SYS_readv : SYS_writev);
+    return transfer(fd, &request);
+}
+
+long io_readv(int fd, const struct iovec *vector, int count, off_t offset, int flags)
+{
+    return vector_transfer(fd, IN, vector, count, offset, flags);
+}
+
+long io_writev(int fd, const struct iovec *vector, int count, off_t offset, int flags)
+{
+    return vector_transfer(fd, OUT, vector, count, offset, flags);
+}
+
+long io_recvfrom(int fd, void *buffer, size_t size, int flags, struct sockaddr *from,
+                 socklen_t *length)
+{
+    return socket_call(fd, &(struct request){{buffer, size},
+                                             .flags = flags,
+                                             .direction = IN,
+                                             .address = from,
+                                             .address_length = (long)length});
+}
+
+long io_sendto(int fd, const void *buffer, size_t size, int flags, const struct sockaddr *to,
+               socklen_t length)
+{
+    return socket_call(fd, &(struct request){{(void *)buffer, size},
+                                             .flags = flags,
+                                             .direction = OUT,
+                                             .address = (struct sockaddr *)to,
+                                             .address_length = length});
+}
+
+static long message_call(int fd, enum direction direction, struct msghdr *message, int flags)
+{
+    struct request request = {
+        .flags = flags, .direction = direction, .by_message = true, .message = message};
+    return io_note_message(socket_call(fd, &request), message, direction == OUT);
+}
+
+long io_recvmsg(int fd, struct msghdr *message, int flags)
+{
+    return message_call(fd, IN, message, flags);
+}
+
+long io_sendmsg(int fd, const struct msghdr *message, int flags)
+{
+    return message_call(fd, OUT, (struct msghdr *)message, flags);
+}
