@@ -1,0 +1,101 @@
+/* The stdio calls that lock their stream, so that coroutines exclude each other as threads do. */
+#include "hook/hook.h"
+#include "hook/stream.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+
+#pragma GCC visibility push(default)
+int __vfprintf_chk(FILE *file, int level, const char *format, va_list arguments);
+int __vasprintf_chk(char **text, int level, const char *format, va_list arguments);
+int __vdprintf_chk(int fd, int level, const char *format, va_list arguments);
+char *__fgets_chk(char *text, size_t room, int size, FILE *file);
+size_t __fread_chk(void *items, size_t room, size_t size, size_t count, FILE *file);
+int __isoc99_vfscanf(FILE *file, const char *format, va_list arguments);
+int __isoc23_vfscanf(FILE *file, const char *format, va_list arguments);
+#pragma GCC visibility pop
+
+/* The C names are ours, since <stdio.h> renames some of these and defines others inline. */
+#define HOOK_LOCKED(type, name, parameters, arguments)                                             \
+    EXPORT type hook_##name parameters __asm__(#name);                                             \
+    type hook_##name parameters                                                                    \
+    {                                                                                              \
+        if (!io_parks())                                                                           \
+            return REAL(name) arguments;                                                           \
+        struct stream *stream = stream_lock(file);                                                 \
+        type result = REAL(name) arguments;                                                        \
+        stream_unlock(stream);                                                                     \
+        return result;                                                                             \
+    }
+
+#define HOOK_VARIADIC(name, parameters, call)                                                      \
+    EXPORT int hook_##name parameters __asm__(#name);                                              \
+    int hook_##name parameters                                                                     \
+    {                                                                                              \
+        va_list rest;                                                                              \
+        va_start(rest, format);                                                                    \
+        int result = call;                                                                         \
+        va_end(rest);                                                                              \
+        return result;                                                                             \
+    }
+
+HOOK_LOCKED(int, fgetc, (FILE * file), (file))
+HOOK_LOCKED(int, getc, (FILE * file), (file))
+HOOK_LOCKED(char *, fgets, (char *text, int size, FILE *file), (text, size, file))
+HOOK_LOCKED(char *, __fgets_chk, (char *text, size_t room, int size, FILE *file),
+            (text, room, size, file))
+HOOK_LOCKED(size_t, fread, (void *items, size_t size, size_t count, FILE *file),
+            (items, size, count, file))
+HOOK_LOCKED(size_t, __fread_chk, (void *items, size_t room, size_t size, size_t count, FILE *file),
+            (items, room, size, count, file))
+HOOK_LOCKED(ssize_t, getline, (char **text, size_t *size, FILE *file), (text, size, file))
+HOOK_LOCKED(ssize_t, getdelim, (char **text, size_t *size, int end, FILE *file),
+            (text, size, end, file))
+HOOK_LOCKED(ssize_t, __getdelim, (char **text, size_t *size, int end, FILE *file),
+            (text, size, end, file))
+HOOK_LOCKED(int, __isoc99_vfscanf, (FILE * file, const char *format, va_list rest),
+            (file, format, rest))
+HOOK_VARIADIC(__isoc99_fscanf, (FILE * file, const char *format, ...),
+              hook___isoc99_vfscanf(file, format, rest))
+#if __GLIBC_PREREQ(2, 38)
+HOOK_LOCKED(int, __isoc23_vfscanf, (FILE * file, const char *format, va_list rest),
+            (file, format, rest))
+HOOK_VARIADIC(__isoc23_fscanf, (FILE * file, const char *format, ...),
+              hook___isoc23_vfscanf(file, format, rest))
+#endif
+
+HOOK_LOCKED(int, fputc, (int byte, FILE *file), (byte, file))
+HOOK_LOCKED(int, putc, (int byte, FILE *file), (byte, file))
+HOOK_LOCKED(int, fputs, (const char *text, FILE *file), (text, file))
+HOOK_LOCKED(size_t, fwrite, (const void *items, size_t size, size_t count, FILE *file),
+            (items, size, count, file))
+HOOK_LOCKED(int, fflush, (FILE * file), (file))
+HOOK_LOCKED(int, vfprintf, (FILE * file, const char *format, va_list rest), (file, format, rest))
+HOOK_LOCKED(int, __vfprintf_chk, (FILE * file, int level, const char *format, va_list rest),
+            (file, level, format, rest))
+HOOK_VARIADIC(fprintf, (FILE * file, const char *format, ...), hook_vfprintf(file, format, rest))
+HOOK_VARIADIC(__fprintf_chk, (FILE * file, int level, const char *format, ...),
+              hook___vfprintf_chk(file, level, format, rest))
+
+/* libc's dprintf writes through a stream of its own. */
+EXPORT int __vdprintf_chk(int fd, int level, const char *format, va_list arguments)
+{
+    if (!io_parks())
+        return REAL(__vdprintf_chk)(fd, level, format, arguments);
+    char *text;
+    int length = __vasprintf_chk(&text, level, format, arguments);
+    if (length < 0)
+        return length;
+    size_t written = write_whole(fd, text, length);
+    free(text);
+    return written == (size_t)length ? length : -1;
+}
+
+EXPORT int vdprintf(int fd, const char *format, va_list arguments)
+{
+    return __vdprintf_chk(fd, 0, format, arguments);
+}
+
+HOOK_VARIADIC(dprintf, (int fd, const char *format, ...), __vdprintf_chk(fd, 0, format, rest))
+HOOK_VARIADIC(__dprintf_chk, (int fd, int level, const char *format, ...),
+              __vdprintf_chk(fd, level, format, rest))
