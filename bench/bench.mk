@@ -13,10 +13,12 @@ BENCH_BUILD_PACKAGES = g++ libboost-context-dev libboost-fiber-dev libst-dev lib
 BENCH_RUN_PACKAGES := python3 redis-server redis-tools nginx-light apache2-bin memcached wrk pigz
 
 .PHONY: bench bench-build bench-programs $(BENCH)/goroutines
+# Through the environment, so that neither make nor the shell reads the regular expression.
+bench: export PATTERN = $(value FILTER)
 bench: bench-build
 	@tools/need-packages $(BENCH_RUN_PACKAGES)
 	@$(MAKE) -s --no-print-directory -j$$(nproc) all
-	@python3 -B bench/driver/run.py --build $(BUILD) --launcher $(LAUNCHER) --filter="$$FILTER" \
+	@python3 -B bench/driver/run.py --build $(BUILD) --launcher $(LAUNCHER) --filter="$$PATTERN" \
 		$(if $(RUNS),--runs $(RUNS)) $(if $(QUICK),--quick) $(if $(REPORT),--report $(REPORT))
 
 bench-build:

@@ -21,18 +21,18 @@ static void *time_steps(void *unused)
     return unused;
 }
 
-static void *do_nothing(void *unused)
+static void *stay_alive(void *unused)
 {
+    pause();
     return unused;
 }
 
 static void time_calls(void (*step)(long), long calls, bool hooks)
 {
-    /* glibc skips atomics and cancellation until a process has had a second thread. Native flows
-     * are threads, so every build must have had one. */
+    /* glibc and the kernel both skip atomics while a process has one thread. Native flows are
+     * threads, so every build must have a second one. */
     pthread_t thread;
-    REQUIRE(pthread_create(&thread, NULL, do_nothing, NULL) == 0);
-    REQUIRE(pthread_join(thread, NULL) == 0);
+    REQUIRE(pthread_create(&thread, NULL, stay_alive, NULL) == 0);
     timed.step = step;
     timed.calls = calls;
     timed.hooks = hooks;

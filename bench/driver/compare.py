@@ -55,7 +55,9 @@ class Results:
         """None if any run of the side failed."""
         if side in self.failures:
             return None
-        return median(sample[figure] for sample in self.samples[side])
+        middle = median(sample[figure] for sample in self.samples[side])
+        # A fraction of a byte is only the process's fixed costs, shared out.
+        return round(middle) if figure == "bytes" else middle
 
     def failed(self, row: Row) -> bool:
         return any(side in self.failures for side in row.sides())

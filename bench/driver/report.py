@@ -26,7 +26,8 @@ def quantity(value: float | None, figure: str) -> str:
 
 def times(ratio: float) -> str:
     """Rounds down, so that a ratio that misses its goal never looks equal to it."""
-    return f"{math.floor(ratio * 100) / 100:.2f}x"
+    digits = 2 if ratio >= 0.1 else 4
+    return f"{math.floor(ratio * 10**digits) / 10**digits:.{digits}f}x"
 
 
 def goal_text(row: Row) -> str:

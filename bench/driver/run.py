@@ -20,7 +20,8 @@ from report import chart, markdown, number
 from rows import TABLE
 
 DEFAULT_RUNS = 5
-# Unless a number of runs was asked for, none starts that would end after this.
+# Unless a number of runs was asked for, none starts that would end after this. If sides that hang
+# use it all in the first run, the rest fail unmeasured.
 BUDGET_SECONDS = 8 * 60
 
 
@@ -91,6 +92,9 @@ def measure_all(table: Table, machine: Machine, runs: int, budget: float) -> tup
         next_run_seconds = 0.0
         for index, side in enumerate(sides, 1):
             began = time.monotonic()
+            if run == 1 and began - start > budget:
+                results.failures[side] = "no time was left"
+                continue
             place = f"{began - start:3.0f} s, run {run}/{runs}, {index}/{len(sides)}"
             print(f"[{place}] {side}: ", end="", file=sys.stderr, flush=True)
             print(measure_side(side, wanted[side], machine, results), file=sys.stderr)
