@@ -40,7 +40,9 @@ int contend(const struct contest *contest, void *object, int64_t deadline)
     co->shielded |= !contest->interruptible;
     int result = EBUSY;
     for (int64_t patience = FIRST_POLL; result == EBUSY;) {
-        int64_t until = contest->needs_polling(object) ? deadline_after(patience) : NEVER;
+        int64_t until = contest->needs_polling && contest->needs_polling(object)
+                            ? deadline_after(patience)
+                            : NEVER;
         int error;
         result = contend_once(contest, object, co, min_of(until, deadline), &error);
         patience = error ? min_of(2 * patience, SLOWEST_POLL) : FIRST_POLL;

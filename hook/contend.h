@@ -10,7 +10,8 @@ struct contest {
     const char *what;
     /* EBUSY means wait. */
     int (*attempt)(void *object);
-    /* Whether it may be released where no hook sees it, so that a waiter must keep looking. */
+    /* Whether it may be released where no hook sees it, so that a waiter must keep looking.
+     * NULL if never. */
     bool (*needs_polling)(void *object);
     uint32_t mask;
     bool interruptible; /* by co_cancel and co_set_deadline */

@@ -45,14 +45,14 @@ static NO_TSAN bool held_by_this_thread(const pthread_mutex_t *mutex)
 static NO_TSAN bool held_by_neighbour(const pthread_mutex_t *mutex)
 {
     uint32_t tag = owner_tag();
-    return checks_owner(kind_of(mutex)) && held_by_this_thread(mutex) &&
+    return knows_thread(kind_of(mutex)) && held_by_this_thread(mutex) &&
            memcmp(&mutex->__data.__spins, &tag, sizeof tag) != 0;
 }
 
 static NO_TSAN void tag_as_ours(pthread_mutex_t *mutex)
 {
     uint32_t tag = owner_tag();
-    if (checks_owner(kind_of(mutex)) && mutex->__data.__count <= 1)
+    if (knows_thread(kind_of(mutex)) && mutex->__data.__count <= 1)
         memcpy(&mutex->__data.__spins, &tag, sizeof tag);
 }
 

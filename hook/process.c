@@ -1,12 +1,11 @@
 /* fork, exec, and waiting for children. */
-#include "hook/process.h"
-
 #include "hook/hook.h"
 #include "io/helper.h"
 #include "poll/watch.h"
 #include "routine/handler.h"
 #include "sched/wait.h"
 
+#include <spawn.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <sys/wait.h>
@@ -120,14 +119,8 @@ EXPORT pid_t wait3(int *status, int options, struct rusage *usage)
     return wait4(-1, status, options, usage);
 }
 
-int shell_spawn(pid_t *pid, const char *command, const posix_spawn_file_actions_t *actions,
-                const posix_spawnattr_t *attributes)
-{
-    char *argv[] = {"sh", "-c", "--", (char *)command, NULL};
-    return posix_spawn(pid, "/bin/sh", actions, attributes, argv, environ);
-}
-
-int shell_wait(pid_t pid)
+/* A wait that is cut short kills the shell, as cancelling a thread in `system` does. */
+static int shell_wait(pid_t pid)
 {
     int status;
     pid_t result;
@@ -180,7 +173,8 @@ EXPORT int system(const char *command)
     posix_spawnattr_setsigdefault(&attributes, &restored);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF);
     pid_t pid;
-    int error = shell_spawn(&pid, command, NULL, &attributes);
+    char *argv[] = {"sh", "-c", "--", (char *)command, NULL};
+    int error = posix_spawn(&pid, "/bin/sh", NULL, &attributes, argv, environ);
     posix_spawnattr_destroy(&attributes);
     int status = error ? W_EXITCODE(127, 0) : shell_wait(pid);
     keyboard_signals_ignore(-1, &restored);

@@ -4,6 +4,7 @@
 
 #include <stdarg.h>
 #include <stdlib.h>
+#include <wchar.h>
 
 #pragma GCC visibility push(default)
 int __vfprintf_chk(FILE *file, int level, const char *format, va_list arguments);
@@ -20,12 +21,9 @@ int __isoc23_vfscanf(FILE *file, const char *format, va_list arguments);
     EXPORT type hook_##name parameters __asm__(#name);                                             \
     type hook_##name parameters                                                                    \
     {                                                                                              \
-        if (!io_parks())                                                                           \
-            return REAL(name) arguments;                                                           \
-        struct stream *stream = stream_lock(file);                                                 \
-        type result = REAL(name) arguments;                                                        \
-        stream_unlock(stream);                                                                     \
-        return result;                                                                             \
+        if (io_parks())                                                                            \
+            stream_await(file);                                                                    \
+        return REAL(name) arguments;                                                               \
     }
 
 #define HOOK_VARIADIC(name, parameters, call)                                                      \
@@ -57,13 +55,30 @@ HOOK_LOCKED(int, __isoc99_vfscanf, (FILE * file, const char *format, va_list res
             (file, format, rest))
 HOOK_VARIADIC(__isoc99_fscanf, (FILE * file, const char *format, ...),
               hook___isoc99_vfscanf(file, format, rest))
+HOOK_VARIADIC(__isoc99_scanf, (const char *format, ...), hook___isoc99_vfscanf(stdin, format, rest))
 #if __GLIBC_PREREQ(2, 38)
 HOOK_LOCKED(int, __isoc23_vfscanf, (FILE * file, const char *format, va_list rest),
             (file, format, rest))
 HOOK_VARIADIC(__isoc23_fscanf, (FILE * file, const char *format, ...),
               hook___isoc23_vfscanf(file, format, rest))
+HOOK_VARIADIC(__isoc23_scanf, (const char *format, ...), hook___isoc23_vfscanf(stdin, format, rest))
 #endif
+HOOK_LOCKED(wint_t, fgetwc, (FILE * file), (file))
+HOOK_LOCKED(wint_t, getwc, (FILE * file), (file))
+HOOK_LOCKED(wchar_t *, fgetws, (wchar_t * text, int size, FILE *file), (text, size, file))
 
+EXPORT int hook_getchar(void) __asm__("getchar");
+int hook_getchar(void)
+{
+    return hook_getc(stdin);
+}
+
+HOOK_LOCKED(wint_t, fputwc, (wchar_t character, FILE *file), (character, file))
+HOOK_LOCKED(int, fputws, (const wchar_t *text, FILE *file), (text, file))
+HOOK_LOCKED(int, vfwprintf, (FILE * file, const wchar_t *format, va_list rest),
+            (file, format, rest))
+HOOK_VARIADIC(fwprintf, (FILE * file, const wchar_t *format, ...),
+              hook_vfwprintf(file, format, rest))
 HOOK_LOCKED(int, fputc, (int byte, FILE *file), (byte, file))
 HOOK_LOCKED(int, putc, (int byte, FILE *file), (byte, file))
 HOOK_LOCKED(int, fputs, (const char *text, FILE *file), (text, file))

@@ -1,98 +1,77 @@
+/* A FILE reaches the kernel through a table of functions inside libc, past every hook. So the first
+ * coroutine to use stdio on a descriptor that can block puts our read and write into that table.
+ * The FILE stays an ordinary one. */
 #include "hook/stream.h"
 
+#include "base/pool.h"
 #include "hook/callback.h"
 #include "hook/contend.h"
-#include "hook/process.h"
 #include "io/describe.h"
+#include "io/helper.h"
 
-#include <fcntl.h>
-#include <stdlib.h>
-#include <string.h>
+#include <linux/futex.h>
+#include <stdio_ext.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
+#pragma GCC visibility push(default)
+extern void *_IO_file_jumps[], *_IO_wfile_jumps[];
+ssize_t _IO_file_read(FILE *file, void *bytes, ssize_t size);
+ssize_t _IO_file_write(FILE *file, const void *bytes, ssize_t size);
+#pragma GCC visibility pop
+
+enum { TABLE_SLOTS = 21 };
+
+/* A coroutine's claim on a FILE. Its descriptor's entry has the list, and the lock. */
 struct stream {
+    struct stream *next;
     FILE *file;
-    int fd;
-    pid_t shell; /* popen's */
     routine_t *owner;
     unsigned depth;
 };
 
-static struct stream *stream_of(FILE *file)
+/* Takes (+1), drops (-1) or only tests (0) the caller's claim. EBUSY if it is another's. */
+static int claim_change(FILE *file, int change)
 {
-    struct fd_entry *entry = file ? fd_find(file->_fileno) : NULL;
-    struct stream *stream = entry ? load_acquire(&entry->stream) : NULL;
-    return stream && stream->file == file ? stream : NULL;
-}
-
-static int lock_attempt(void *object)
-{
-    struct stream *stream = object;
-    routine_t *self = routine_peek(), *owner = NULL;
-    if (!compare_swap(&stream->owner, &owner, self) && owner != self)
-        return EBUSY;
-    stream->depth++;
-    return 0;
-}
-
-static bool lock_needs_polling(void *object)
-{
-    return !object;
-}
-
-struct stream *stream_lock(FILE *file)
-{
-    static const struct contest contest = {"stdio", lock_attempt, lock_needs_polling, ADDRESS_ANY,
-                                           false};
-    struct stream *stream = io_parks() ? stream_of(file) : NULL;
-    if (stream)
-        contend_until(&contest, stream, CLOCK_MONOTONIC, NULL);
-    return stream;
-}
-
-void stream_unlock(struct stream *stream)
-{
-    if (stream && --stream->depth == 0) {
-        store_ordered(&stream->owner, NULL);
-        contest_wake(stream, ADDRESS_ANY, 1);
+    struct fd_entry *entry = change > 0 ? fd_entry_of(file->_fileno) : fd_find(file->_fileno);
+    if (!entry || (change <= 0 && !load_ordered(&entry->streams)))
+        return 0;
+    routine_t *self = routine_peek();
+    spin_t *held = fd_lock(env_peek(), entry);
+    struct stream **at = &entry->streams;
+    while (*at && (*at)->file != file)
+        at = &(*at)->next;
+    struct stream *stream = *at;
+    if (!stream && change > 0 && (stream = pool_alloc(sizeof *stream))) {
+        *stream = (struct stream){.file = file, .owner = self};
+        store_relaxed(at, stream);
     }
+    bool busy = stream && stream->owner != self;
+    bool ended = stream && !busy && (stream->depth += change) == 0;
+    if (ended)
+        store_ordered(at, stream->next);
+    spin_drop(held);
+    if (ended) {
+        pool_free(stream, sizeof *stream);
+        contest_wake(file, ADDRESS_ANY, INT32_MAX);
+    }
+    return busy ? EBUSY : 0;
 }
 
-EXPORT void flockfile(FILE *file)
+static int claim_test(void *file)
 {
-    stream_lock(file);
-    REAL(flockfile)(file);
-    task_pin(1);
+    return claim_change(file, 0);
 }
 
-EXPORT int ftrylockfile(FILE *file)
+static int claim_take(void *file)
 {
-    struct stream *stream = io_parks() ? stream_of(file) : NULL;
-    int error = stream ? lock_attempt(stream) : 0;
-    if (!error && (error = REAL(ftrylockfile)(file)))
-        stream_unlock(stream);
-    if (!error)
-        task_pin(1);
-    return error;
+    return claim_change(file, 1);
 }
 
-EXPORT void funlockfile(FILE *file)
+static bool can_block(FILE *file)
 {
-    struct stream *stream = stream_of(file);
-    task_pin(-1);
-    REAL(funlockfile)(file);
-    if (stream && stream->depth && load_relaxed(&stream->owner) == routine_peek())
-        stream_unlock(stream);
-}
-
-static ssize_t cookie_read(void *cookie, char *bytes, size_t size)
-{
-    bool parks = io_parks();
-    void *entered = parks ? callback_enter() : NULL;
-    ssize_t result = read(((struct stream *)cookie)->fd, bytes, size);
-    if (parks)
-        callback_leave(entered);
-    return result;
+    struct fd_entry *entry = describe(file->_fileno);
+    return entry && load_relaxed(&entry->kind) < KIND_FILE;
 }
 
 size_t write_whole(int fd, const char *bytes, size_t size)
@@ -103,124 +82,185 @@ size_t write_whole(int fd, const char *bytes, size_t size)
     return done;
 }
 
-static ssize_t cookie_write(void *cookie, const char *bytes, size_t size)
+static ssize_t transfer(FILE *file, enum direction direction, char *bytes, size_t size)
 {
-    bool parks = io_parks();
-    void *entered = parks ? callback_enter() : NULL;
-    size_t done = write_whole(((struct stream *)cookie)->fd, bytes, size);
-    if (parks)
-        callback_leave(entered);
-    return (ssize_t)done;
+    bool claimed = !claim_take(file);
+    void *entered = callback_enter();
+    ssize_t result = direction == IN ? read(file->_fileno, bytes, size)
+                                     : (ssize_t)write_whole(file->_fileno, bytes, size);
+    callback_leave(entered);
+    if (claimed)
+        claim_change(file, -1);
+    return result;
 }
 
-static int cookie_seek(void *cookie, off_t *offset, int whence)
+static ssize_t stream_read(FILE *file, void *bytes, ssize_t size)
 {
-    return (*offset = lseek(((struct stream *)cookie)->fd, *offset, whence)) < 0 ? -1 : 0;
+    if (!io_parks() || !can_block(file))
+        return _IO_file_read(file, bytes, size);
+    return transfer(file, IN, bytes, size);
 }
 
-static int cookie_close(void *cookie)
+static ssize_t stream_write(FILE *file, const void *bytes, ssize_t size)
 {
-    struct stream *stream = cookie, *expected = stream;
-    int fd = stream->fd;
-    compare_swap(&fd_find(fd)->stream, &expected, NULL);
-    free(stream);
-    return close(fd);
+    /* Everything prints to these two, with hooks off too and from inside libc, and would find the
+     * buffer half written. */
+    if (!io_parks() || file == stdout || file == stderr || !can_block(file))
+        return _IO_file_write(file, bytes, size);
+    ssize_t written = transfer(file, OUT, (char *)bytes, size);
+    if (written < size)
+        file->_flags |= _IO_ERR_SEEN;
+    return written;
 }
 
-static FILE *stream_open(int fd, const char *mode, pid_t shell)
+static void slot_set(void **slot, void *function)
 {
-    static const cookie_io_functions_t functions = {cookie_read, cookie_write, cookie_seek,
-                                                    cookie_close};
-    struct fd_entry *entry = fd_entry_of(fd);
-    struct stream *stream = entry ? malloc(sizeof *stream) : NULL;
-    FILE *file = stream ? fopencookie(stream, mode, functions) : NULL;
-    if (!file) {
-        free(stream);
-        errno = ENOMEM;
-        return NULL;
+    void *page = (void *)((uintptr_t)slot & -sys_page_size());
+    /* Adding 0 through the kernel shows whether it is writable. */
+    bool sealed = sys(futex, slot, FUTEX_WAKE_OP_PRIVATE, 0, 0, slot,
+                      FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, 0)) < 0;
+    if (sealed && sys(mprotect, page, sys_page_size(), PROT_READ | PROT_WRITE))
+        return;
+    store_relaxed(slot, function);
+    if (sealed)
+        sys(mprotect, page, sys_page_size(), PROT_READ);
+}
+
+static void table_patch(void **table)
+{
+    static spin_t lock;
+    spin_take(&lock);
+    for (void **slot = table; slot < table + TABLE_SLOTS; slot++) {
+        if (*slot == (void *)REAL(_IO_file_read))
+            slot_set(slot, (void *)stream_read);
+        else if (*slot == (void *)REAL(_IO_file_write))
+            slot_set(slot, (void *)stream_write);
     }
-    *stream = (struct stream){.file = file, .fd = fd, .shell = shell};
-    file->_fileno = fd; /* for fileno */
-    store_release(&entry->stream, stream);
-    return file;
+    spin_drop(&lock);
+}
+
+static void tables_patch(FILE *file)
+{
+    static bool patched;
+    if (likely(load_acquire(&patched)) || file == stdout || file == stderr || !can_block(file))
+        return;
+    /* Looked up, since a program that names a library's data gets a copy of it. */
+    table_patch(*REAL(_IO_file_jumps));
+    table_patch(*REAL(_IO_wfile_jumps));
+    store_release(&patched, true);
+}
+
+static const struct contest turn = {"stdio", claim_test, NULL, ADDRESS_ANY, false};
+static const struct contest hold = {"stdio", claim_take, NULL, ADDRESS_ANY, false};
+
+void stream_await(FILE *file)
+{
+    if (!file || file->_fileno < 0)
+        return;
+    tables_patch(file);
+    contend_until(&turn, file, CLOCK_MONOTONIC, NULL);
+}
+
+EXPORT void flockfile(FILE *file)
+{
+    if (io_parks()) {
+        tables_patch(file);
+        contend_until(&hold, file, CLOCK_MONOTONIC, NULL);
+    }
+    REAL(flockfile)(file);
+    task_pin(1);
+}
+
+EXPORT int ftrylockfile(FILE *file)
+{
+    int error = io_parks() ? claim_take(file) : 0;
+    if (!error && (error = REAL(ftrylockfile)(file)))
+        claim_change(file, -1);
+    if (!error)
+        task_pin(1);
+    return error;
+}
+
+EXPORT void funlockfile(FILE *file)
+{
+    task_pin(-1);
+    REAL(funlockfile)(file);
+    claim_change(file, -1);
 }
 
 EXPORT FILE *fdopen(int fd, const char *mode)
 {
-    struct fd_entry *entry = describe(fd);
-    if (!entry || load_relaxed(&entry->kind) >= KIND_FILE)
-        return REAL(fdopen)(fd, mode);
-    int access = (int)sys(fcntl, fd, F_GETFL) & O_ACCMODE;
-    int wanted = strchr(mode, '+') ? O_RDWR : *mode == 'r' ? O_RDONLY : O_WRONLY;
-    if (!*mode || !strchr("rwa", *mode) || (access != O_RDWR && access != wanted)) {
-        errno = EINVAL;
-        return NULL;
+    FILE *file = REAL(fdopen)(fd, mode);
+    if (file)
+        tables_patch(file);
+    return file;
+}
+
+/* libc is about to close the descriptor unseen. Returns errno if the flush failed. */
+static int stream_closing(FILE *file)
+{
+    if (file->_fileno < 0)
+        return 0;
+    int error = 0;
+    if (io_parks() && can_block(file)) {
+        stream_await(file);
+        if (__fpending(file) && REAL(fflush)(file))
+            error = errno;
     }
-    return stream_open(fd, wanted == O_RDWR ? "r+" : wanted == O_RDONLY ? "r" : "w", 0);
+    io_note_closing(file->_fileno);
+    return error;
 }
 
 EXPORT int fclose(FILE *file)
 {
-    struct stream *stream = stream_of(file);
-    if (!stream) {
-        /* libc closes the descriptor unseen. */
-        if (file->_fileno >= 0)
-            io_note_closing(file->_fileno);
-        return REAL(fclose)(file);
-    }
-    pid_t shell = stream->shell;
-    stream_lock(file);
+    int error = stream_closing(file);
     int result = REAL(fclose)(file);
-    int status = shell ? shell_wait(shell) : 0;
-    return status ? status : result;
+    return error ? (int)sys_to_libc(-error) : result;
 }
 
 EXPORT FILE *freopen(const char *path, const char *mode, FILE *file)
 {
-    /* libc would crash on a cookie stream. */
-    if (stream_of(file)) {
-        errno = ENOTSUP;
-        return NULL;
-    }
-    io_note_closing(file->_fileno);
+    stream_closing(file);
     return REAL(freopen)(path, mode, file);
 }
 HOOK_ALIAS(freopen64, freopen);
 
 EXPORT FILE *popen(const char *command, const char *mode)
 {
-    bool reading = strchr(mode, 'r');
-    if (!io_parks() || reading == (strchr(mode, 'w') != NULL) || mode[strspn(mode, "rwe")]) {
-        io_before_exec();
-        return REAL(popen)(command, mode);
+    io_before_exec();
+    FILE *file = REAL(popen)(command, mode);
+    if (file) {
+        io_note_new(file->_fileno);
+        table_patch(*(void ***)(file + 1)); /* these have a table of their own */
     }
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC))
-        return NULL;
-    FILE *file = stream_open(ends[!reading], reading ? "r" : "w", 0);
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    int error = !file ? ENOMEM
-                      : posix_spawn_file_actions_adddup2(&actions, ends[reading],
-                                                         reading ? STDOUT_FILENO : STDIN_FILENO);
-    pid_t shell;
-    if (!error)
-        error = shell_spawn(&shell, command, &actions, NULL);
-    posix_spawn_file_actions_destroy(&actions);
-    close(ends[reading]);
-    if (!error) {
-        stream_of(file)->shell = shell;
-        return file;
-    }
-    (void)(file ? fclose(file) : close(ends[!reading]));
-    errno = error;
-    return NULL;
+    return file;
+}
+
+struct pclose_job {
+    struct job job;
+    FILE *file;
+    int result, error;
+};
+
+static void pclose_run(struct job *job)
+{
+    struct pclose_job *self = (struct pclose_job *)job;
+    self->result = REAL(pclose)(self->file);
+    self->error = errno;
+    self->file = NULL;
 }
 
 EXPORT int pclose(FILE *file)
 {
-    if (stream_of(file))
-        return fclose(file);
-    io_note_closing(file->_fileno);
-    return REAL(pclose)(file);
+    stream_closing(file);
+    struct pclose_job *job = io_parks() ? wait_scratch(routine_peek(), sizeof *job) : NULL;
+    if (!job)
+        return REAL(pclose)(file);
+    *job = (struct pclose_job){{.lane = LANE_ENDLESS, .run = pclose_run}, .file = file};
+    bool shielded = co_shield(true);
+    job_run(&job->job, "child", NULL);
+    co_shield(shielded);
+    if (job->file)
+        return REAL(pclose)(file);
+    return job->result < 0 ? (int)sys_to_libc(-job->error) : job->result;
 }

@@ -123,9 +123,8 @@ long call_nonblocking(int fd, const struct sys_call *call)
     long flags = sys(fcntl, fd, F_GETFL);
     if (flags < 0 || flags & O_NONBLOCK)
         return sys_make(call);
-    struct fd_entry *entry = describe(fd);
-    bool socket = entry && kind_is_socket(load_relaxed(&entry->kind));
-    sys(fcntl, fd, F_SETFL, flags | (socket ? OUR_NONBLOCK : O_NONBLOCK));
+    /* Only connect gets the mark: sendfile and splice refuse O_APPEND. */
+    sys(fcntl, fd, F_SETFL, flags | (call->number == SYS_connect ? OUR_NONBLOCK : O_NONBLOCK));
     long result = sys_make(call);
     sys(fcntl, fd, F_SETFL, flags);
     return result;

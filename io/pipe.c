@@ -4,6 +4,7 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <termios.h>
 
@@ -23,6 +24,11 @@ static long attempt_polled(int fd, struct fd_entry *entry, const struct request 
     while (request->direction == OUT && fitting < count &&
            parts[fitting].iov_len <= PIPE_BUF - size)
         size += parts[fitting++].iov_len;
+    /* For an eventfd, poll promises room for 1. */
+    uint64_t one = 1;
+    if (size == sizeof one && parts->iov_len == size && sys(fcntl, fd, F_GETPIPE_SZ) < 0 &&
+        memcmp(parts->iov_base, &one, size) != 0)
+        return call_nonblocking(fd, &call);
     if (request->direction == IN || fitting == count || sys(fcntl, fd, F_GETPIPE_SZ) < 0)
         return sys_make(&call);
     return size ? sys(writev, fd, parts, fitting)

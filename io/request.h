@@ -7,8 +7,6 @@
 #include <sys/socket.h>
 #include <sys/uio.h>
 
-/* The program's iovecs and message are read only after the kernel has accepted them, so that a bad
- * pointer gives EFAULT. */
 struct request {
     struct iovec buffer;        /* the only part; or what is left of the present one */
     const struct iovec *vector; /* the parts after `buffer` */

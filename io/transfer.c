@@ -42,14 +42,22 @@ static NOINLINE long plain_transfer(int fd, const struct request *request)
     return sys_make(&call);
 }
 
+static bool vector_is_empty(const struct iovec *vector, int count)
+{
+    for (int i = 0; i < count && count <= UIO_MAXIOV; i++)
+        if (vector[i].iov_len)
+            return false;
+    return true;
+}
+
 /* Whether the kernel answers at once, whatever the descriptor is. */
 static bool is_immediate(const struct request *request, enum kind kind)
 {
     if (kind == KIND_FILE || kind == KIND_SLOW_FILE)
         return request->flags & RWF_NOWAIT;
-    bool empty = request->vector ? request->count <= 0 || request->count > UIO_MAXIOV
-                                 : !request->buffer.iov_len && request->direction == IN;
-    return kind == KIND_PLAIN || request->offset != -1 || request->flags & RWF_NOWAIT || empty;
+    return kind == KIND_PLAIN || request->offset != -1 || request->flags & RWF_NOWAIT ||
+           (request->vector ? vector_is_empty(request->vector, request->count)
+                            : !request->buffer.iov_len && request->direction == IN);
 }
 
 static NOINLINE long transfer(int fd, struct request *request)
@@ -103,8 +111,8 @@ static long vector_transfer(int fd, enum direction direction, const struct iovec
 {
     struct request request = {
         .vector = vector, .count = count, .flags = flags, .direction = direction, .offset = offset};
-    if (!vector)
-        return sys_gate(fd, 0, count, 0, 0, 0, direction == IN ? SYS_readv : SYS_writev);
+    if ((uintptr_t)vector < sys_page_size())
+        return sys_gate(fd, (long)vector, count, 0, 0, 0, direction == IN ? SYS_readv : SYS_writev);
     return transfer(fd, &request);
 }
 

@@ -32,7 +32,7 @@ struct fd_entry {
     spin_t accepting;
     int *owner; /* where the runtime keeps this number, if it is one of ours */
     struct fd_ghost *ghosts;
-    struct stream *stream; /* hook/stream.c's */
+    struct stream *streams; /* hook/stream.c's */
 } __attribute__((aligned(64)));
 
 enum { FD_PAGE_ENTRIES = 256, FD_PAGES = 1 << 16 };

@@ -7,6 +7,8 @@
 
 /* Sends its thread a coroutine whose wait the caller has claimed, or a new task. */
 void inbox_post(routine_t *co);
+/* The same, but leaves env_nudge to the caller. */
+void inbox_post_quietly(routine_t *co);
 
 /* Has the thread of the coroutine with this id look at the alerts that the caller has set.
  * `env` is the caller's, and may be NULL. Returns 0 or ENOMEM. */

@@ -102,7 +102,9 @@ void loop_gather(env_t *env, int64_t until)
     int64_t now = clock_now();
     round_resize(env, now);
     env->rounds++;
-    if (mail_handle(env, now))
+    unsigned parked = env->parked;
+    /* A movable task that wakes goes to the worker's source, not to the run queue. */
+    if (mail_handle(env, now) || env->parked != parked)
         until = AT_ONCE;
     caches_trim(env, now);
     if (unlikely(env->starved.first))

@@ -149,6 +149,9 @@ int co_workers_flush(co_workers_t *workers)
 {
     if (!workers)
         return EINVAL;
+    for (int i = 0; i < workers->count; i++)
+        if (inbox_has_mail(workers->workers[i].env))
+            env_nudge(workers->workers[i].env);
     worker_recruit(workers, NULL);
     return 0;
 }

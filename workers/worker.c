@@ -160,6 +160,8 @@ inline int worker_spawn(co_workers_t *group, env_t *env, co_task_t *id,
             worker_recruit(group, target);
     } else if (target == self) {
         queue_push(&env->runnable, co);
+    } else if (flags & CO_QUIET) {
+        inbox_post_quietly(co);
     } else {
         inbox_post(co);
     }
@@ -308,6 +310,7 @@ static void round_begin(struct worker *worker)
         worker->aged_at = env->round_began;
         worker->aging = true;
         worker->aging_spawned ^= true;
+        worker->took_fresh = false;
     }
     if (env->runnable.first || !worker->took_fresh)
         admit(worker, !worker->took_fresh);
