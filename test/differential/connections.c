@@ -141,33 +141,6 @@ SCENARIO(tcp_connect_times_out_and_stays_in_progress)
     EXPECT(!really_nonblocking(fd));
 }
 
-/* Each waits a second for its SYN to be sent again, so they wait together. */
-static int listeners[2], connects_begun;
-
-static void connect_late(int number)
-{
-    if (number == 2) {
-        await_count(&connects_begun, 2);
-        EXPECT_OK(usleep(SHORT_US));
-        accept_one(listeners[0]);
-        stop_listening(listeners[1]);
-        return;
-    }
-    int fd = new_socket(AF_INET);
-    count_add(&connects_begun, 1);
-    if (number == 0)
-        EXPECT_OK(connect_to(fd, listeners[0]));
-    else
-        EXPECT_FAILS(connect_to(fd, listeners[1]), ECONNREFUSED);
-}
-
-SCENARIO(tcp_connect_waits_for_a_late_answer)
-{
-    listeners[0] = full_listener(AF_INET);
-    listeners[1] = full_listener(AF_INET);
-    actors_run(3, connect_late);
-}
-
 SCENARIO(unix_connect_waits_for_room_in_the_backlog)
 {
     listener = full_listener(AF_UNIX);

@@ -146,14 +146,15 @@ SCENARIO_LOOP(short_read_at_the_urgent_mark_does_not_hide_the_rest, 2)
     EXPECT_TEXT(buffer, "cd");
 }
 
-SCENARIO_LOOP(low_water_mark_holds_a_read_back, STREAM_SOCKETS)
+SCENARIO_LOOP(low_water_mark_holds_a_read_back, READS)
 {
-    link_t link = link_open(variant);
+    link_t link = link_open(variant % STREAM_SOCKETS);
+    expect_case(read_names[variant], "");
     char buffer[64];
     set_option(link.in, SO_RCVLOWAT, 4);
     send_text(link.out, "ab");
     cue_write(link.out, "cdef");
-    EXPECT_EQ(PARKS(read(link.in, buffer, sizeof buffer)), 6);
+    EXPECT_EQ(PARKS(read_as(variant, link.in, buffer, sizeof buffer, 0)), 6);
     EXPECT_TEXT(buffer, "abcdef");
     cue_write(link.out, "g");
     cue_close(link.out);

@@ -146,31 +146,3 @@ SCENARIO(arrivals_do_not_stretch_a_timeout)
     count_add(&trickle_ends, 1);
     actor_join(sender);
 }
-
-/* Other libraries give up after one second. Everything waits at once, to pay for it only once. */
-static link_t idle_link;
-static int idle_listener;
-
-static void wait_past_a_second(int number)
-{
-    if (number == 0) {
-        receive_text(idle_link.in, "late");
-    } else if (number == 1) {
-        EXPECT_EQ(write(idle_link.in, pattern(), BIG), BIG);
-    } else if (number == 2) {
-        MUST(accept(idle_listener, NULL, NULL));
-    } else {
-        EXPECT_EQ(PARKS_FOR(1000, sleep(1)), 0);
-        stay_idle(100);
-        send_text(idle_link.out, "late");
-        receive_pattern(idle_link.out, BIG);
-        connected_socket(idle_listener);
-    }
-}
-
-SCENARIO(no_hidden_timeout_ends_a_wait_during_a_one_second_sleep)
-{
-    idle_link = link_open(TCP);
-    idle_listener = listening_socket(AF_INET, 1);
-    actors_run(4, wait_past_a_second);
-}

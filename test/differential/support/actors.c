@@ -72,7 +72,7 @@ void actors_run(int count, void (*fn)(int))
 
 void let_others_run(void)
 {
-    usleep(2000);
+    usleep(1000);
 }
 
 void await_count(const int *value, int least)
