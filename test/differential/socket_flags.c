@@ -2,6 +2,7 @@
 #include "test/differential/scenario.h"
 
 #include <sys/ioctl.h>
+#include <sys/uio.h>
 
 SCENARIO_LOOP(waitall_gathers_pieces, SOCKET_READS)
 {
@@ -170,6 +171,27 @@ SCENARIO_LOOP(low_water_mark_is_capped_by_the_request, STREAM_SOCKETS)
         EXPECT_OK(ioctl(link.in, FIONREAD, &queued));
     receive_text(link.in, "ab");
     EXPECT_EQ(recv(link.in, (char[9]){0}, 9, MSG_DONTWAIT), 1);
+}
+
+SCENARIO(low_water_mark_does_not_cut_a_vector_short)
+{
+    link_t link = link_open(UNIX_STREAM);
+    char buffer[12];
+    struct iovec parts[] = {{buffer, 6}, {buffer + 6, 6}};
+    set_option(link.in, SO_RCVLOWAT, 4);
+    send_text(link.out, "ab");
+    cue_write(link.out, "cdefghij");
+    EXPECT_EQ(PARKS(readv(link.in, parts, COUNT(parts))), 10);
+    EXPECT_TEXT(buffer, "abcdefghij");
+}
+
+SCENARIO(tcp_peek_below_the_low_water_mark_stops_at_end_of_file)
+{
+    link_t link = link_open(TCP);
+    set_option(link.in, SO_RCVLOWAT, 4);
+    send_text(link.out, "ab");
+    cue_close(link.out);
+    EXPECT_EQ(PARKS(recv(link.in, (char[9]){0}, 9, MSG_PEEK)), 2);
 }
 
 SCENARIO(low_water_mark_holds_tcp_poll_back)
