@@ -87,11 +87,11 @@ NATIVE_TEST(helpers_start_on_demand)
 
 NATIVE_TEST(an_offload_with_no_thread_to_be_had_is_an_error)
 {
-    EXPECT_EQ(co_suspend(co_token(), CO_USEC(100)), ETIMEDOUT);
+    EXPECT(co_get_epoll_ct());
     pthread_attr_t attr;
-    EXPECT_OK(pthread_attr_init(&attr) || pthread_attr_setstacksize(&attr, 8 * MIB));
+    EXPECT_OK(pthread_attr_init(&attr) || pthread_attr_setstacksize(&attr, 256 * MIB));
     EXPECT_OK(pthread_setattr_default_np(&attr));
-    limit_growth(100 * KIB);
+    limit_growth(64 * MIB);
     EXPECT_EQ(co_offload(return_arg, NULL, NULL), EAGAIN);
     limit_growth(-1);
     EXPECT_OK(co_offload(return_arg, NULL, NULL));

@@ -25,7 +25,6 @@ static uint64_t seed;
 
 /* Relaxed, so that keeping the books orders nothing that the library should. */
 #define ADD(counter, delta) atomic_fetch_add_explicit(&(counter), delta, memory_order_relaxed)
-#define PEEK(slot) atomic_load_explicit(&(slot), memory_order_relaxed)
 
 static atomic_int sent[MESSAGES], received[MESSAGES];
 static atomic_int tickets_owed, writes, units_out, wakes_owed, calls_owed;
@@ -186,7 +185,7 @@ static void use_helper(struct actor *actor)
 
 static void cancel_somebody(struct actor *actor)
 {
-    co_task_t victim = PEEK(cast[pick(actor, COUNT_OF(cast))]);
+    co_task_t victim = cast[pick(actor, COUNT_OF(cast))];
     int error = pick(actor, 6) ? 0 : co_cancel(victim);
     EXPECT(error == 0 || error == ESRCH);
 }

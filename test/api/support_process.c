@@ -92,3 +92,10 @@ int status_of_child(void (*fn)(int), int variant)
     EXPECT_EQ(waitpid(child, &status, 0), child);
     return status;
 }
+
+/* ThreadSanitizer takes a suspended coroutine for a thread, and would wait a second for it at each
+ * test's exit. */
+const char *__tsan_default_options(void)
+{
+    return "atexit_sleep_ms=0";
+}

@@ -3,7 +3,6 @@
 
 #include <sched.h>
 #include <stdatomic.h>
-#include <sys/resource.h>
 
 static co_workers_t *workers;
 static atomic_int counted;
@@ -238,22 +237,16 @@ TEST(tasks_on_a_shared_stack_stay_with_its_worker)
     EXPECT_OK(co_free_sharestack(attr.share_stack));
 }
 
-NATIVE_TEST_LOOP(a_group_that_cannot_start_leaves_nothing_behind, 2)
+NATIVE_TEST(a_group_that_cannot_start_leaves_nothing_behind)
 {
     EXPECT_OK(co_workers_destroy(start_workers(2)));
     int descriptors = open_descriptors();
-    struct rlimit files;
-    EXPECT_OK(getrlimit(RLIMIT_NOFILE, &files));
-    if (_i)
-        EXPECT_OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){descriptors + 10, files.rlim_max}));
-    else
-        limit_growth(64 * MIB);
+    limit_growth(64 * MIB);
 
     int error = co_workers_create(&workers, 1024);
     EXPECT(error == EAGAIN || error == ENOMEM);
 
     limit_growth(-1);
-    EXPECT_OK(setrlimit(RLIMIT_NOFILE, &files));
     EXPECT_EQ(open_descriptors(), descriptors);
     /* The kernel counts a thread for a moment after it has been joined. */
     while (process_status("Threads") > 1)

@@ -189,10 +189,15 @@ static void *add_to_sum(void *number)
     return NULL;
 }
 
+static int flood_size(void)
+{
+    return is_native() ? 10000 : 100;
+}
+
 static void *flood(void *unused)
 {
     (void)unused;
-    for (int i = 1; i <= scaled(10000); i++)
+    for (int i = 1; i <= flood_size(); i++)
         EXPECT_OK(co_detach(place(i, add_to_sum, AS_POINTER(i))));
     return NULL;
 }
@@ -200,7 +205,7 @@ static void *flood(void *unused)
 STRESS_TEST(drop_no_task_of_a_flood)
 {
     run_crowd(flood);
-    long each = scaled(10000), expected = CROWD * each * (each + 1) / 2;
+    long each = flood_size(), expected = CROWD * each * (each + 1) / 2;
     while (sum < expected)
         EXPECT_OK(co_sleep(CO_MSEC(1)));
     EXPECT_EQ(sum, expected);
