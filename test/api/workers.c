@@ -132,6 +132,7 @@ static void *hold_worker(void *unused)
 
 static void *move_away_from_a_hog(void *unused)
 {
+    spin_for(CO_MSEC(20)); /* The other worker falls asleep. */
     stCoRoutineAttr_t here = {.flags = CO_PINNED, .worker = co_worker_self()};
     co_task_t hog = spawn(&here, hold_worker, NULL);
     while (co_worker_self() == here.worker)
