@@ -175,3 +175,15 @@ SCENARIO(nonblocking_connect_leaves_its_error_for_the_program)
     fd = MUST(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0));
     EXPECT_FAILS(connect_to(fd, full_listener(AF_UNIX)), EAGAIN);
 }
+
+SCENARIO(lingering_close_waits_until_the_data_is_taken)
+{
+    link_t link = link_open(TCP);
+    struct linger linger = {1, LONG_MS / 1000};
+    EXPECT_OK(setsockopt(link.out, SOL_SOCKET, SO_LINGER, &linger, sizeof linger));
+    /* The sender then holds more than the receiver can ever make room for by itself. */
+    set_option(link.out, SO_SNDBUF, 200 * 1024);
+    cue_receive_pattern(link.in, fill(link.out));
+    EXPECT_OK(PARKS(close(link.out)));
+    EXPECT_EQ(read(link.in, &(char){0}, 1), 0);
+}

@@ -224,3 +224,16 @@ SCENARIO(open_passes_on_its_mode_and_errors)
     EXPECT_EQ(status.st_mode, S_IFREG | 0640);
     EXPECT(!really_nonblocking(fd));
 }
+
+SCENARIO(fopen_of_a_fifo_waits_for_the_other_end)
+{
+    char path[32];
+    file = temporary_fifo();
+    snprintf(path, sizeof path, "/proc/self/fd/%d", file);
+    cue(open_other_end, O_WRONLY);
+    FILE *stream = PARKS(fopen(path, "r"));
+    EXPECT(stream);
+    cue_write(other_end, "x");
+    EXPECT_EQ(PARKS(fgetc(stream)), 'x');
+    EXPECT_OK(fclose(stream));
+}

@@ -25,9 +25,8 @@ static void expect_loopback(const struct hostent *host)
 }
 
 enum { LOOKUPS = 6 };
-static int spelling;
 
-static void look_up(void)
+static void look_up(int spelling)
 {
     char name[] = "localhost", space[2048];
     struct sockaddr_in address = {AF_INET, htons(80), {htonl(INADDR_LOOPBACK)}, {0}};
@@ -55,14 +54,48 @@ static void look_up(void)
     expect_loopback(found);
 }
 
+static int settings;
+
+/* The resolver reads this file during its first lookup. A FIFO makes that wait. */
+static void stall_lookups(void)
+{
+    char path[32];
+    settings = temporary_fifo();
+    snprintf(path, sizeof path, "/proc/self/fd/%d", settings);
+    EXPECT_OK(setenv("RESOLV_HOST_CONF", path, 1));
+}
+
+static void resume_lookups(int fifo)
+{
+    EXPECT_OK(close(MUST(reopen(fifo, O_WRONLY))));
+}
+
 SCENARIO_LOOP(lookup_of_localhost_parks, LOOKUPS)
 {
-    spelling = variant;
-    /* Under the launcher libc runs as it is, and finds the answer in a cached file with no wait. */
-    if (strcmp(stage_current()->name, "threads") == 0)
-        look_up();
-    else
-        expect_parks_sometimes(NULL, look_up);
+    stall_lookups();
+    cue(resume_lookups, settings);
+    PARKS((look_up(variant), 0));
+}
+
+static void sync_a_file(int number)
+{
+    (void)number;
+    int file = temporary_file();
+    send_text(file, "hello");
+    EXPECT_OK(fsync(file));
+}
+
+static void look_up_address(int number)
+{
+    expect_address("localhost", 0, 1000 + number, INADDR_LOOPBACK);
+}
+
+SCENARIO(slow_lookups_do_not_hold_up_file_work)
+{
+    stall_lookups();
+    cue(sync_a_file, 0);
+    cue(resume_lookups, settings);
+    PARKS((actors_run(20, look_up_address), 0));
 }
 
 static void look_up_own_names(int number)

@@ -189,3 +189,26 @@ SCENARIO_LOOP(rwlock_excludes_across_waits, 2)
         rwlock = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
     actors_run(6, read_or_write);
 }
+
+static void write_once(int number)
+{
+    EXPECT_OK(pthread_rwlock_wrlock(&rwlock));
+    total += number;
+    EXPECT_OK(pthread_rwlock_unlock(&rwlock));
+}
+
+SCENARIO(rwlock_that_prefers_writers_keeps_new_readers_out)
+{
+    rwlock = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+    actor_t holder = start_holder(READING), writer = actor_start(write_once, 1);
+    for (int tries = 0; pthread_rwlock_tryrdlock(&rwlock) == 0; tries++) {
+        EXPECT_OK(pthread_rwlock_unlock(&rwlock));
+        EXPECT_LT(tries, 1000);
+        let_others_run();
+    }
+    cue(release_holder, 1);
+    EXPECT_OK(PARKS(pthread_rwlock_rdlock(&rwlock)));
+    EXPECT_EQ(total, 1);
+    actor_join(holder);
+    actor_join(writer);
+}

@@ -91,18 +91,22 @@ SCENARIO(timeout_set_behind_libc_before_first_use_applies)
     expect_read_to_time_out(link.in);
 }
 
-static void *set_short_timeout(void *fd)
+static void set_short_timeout(int fd)
 {
-    set_timeout((int)(intptr_t)fd, SO_RCVTIMEO, SHORT_MS);
-    return NULL;
+    set_timeout(fd, SO_RCVTIMEO, SHORT_MS);
 }
 
 SCENARIO(timeout_set_by_another_thread_applies)
 {
     link_t link = used_link(TCP);
-    pthread_t thread;
-    EXPECT_OK(pthread_create(&thread, NULL, set_short_timeout, (void *)(intptr_t)link.in));
-    EXPECT_OK(pthread_join(thread, NULL));
+    thread_join(thread_start(set_short_timeout, link.in));
+    expect_read_to_time_out(link.in);
+}
+
+SCENARIO(timeout_set_by_another_process_applies)
+{
+    link_t link = used_link(TCP);
+    child_join(child_start(set_short_timeout, link.in));
     expect_read_to_time_out(link.in);
 }
 

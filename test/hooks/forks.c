@@ -1,6 +1,8 @@
 /* A child has a loop of its own, and copies of the forking thread's coroutines. */
 #include "test/hooks/hooks.h"
 
+#include <sys/wait.h>
+
 static link_t shared;
 static actor_t reader, sleeper;
 static int finished;
@@ -95,6 +97,58 @@ SCENARIO(child_starts_helper_threads_of_its_own)
     use_helper_threads(0);
     child_join(child_start(use_helper_threads, 0));
     use_helper_threads(0);
+}
+
+static held_child_t awaited;
+
+static void reap_awaited(int parent)
+{
+    pid_t reaped = waitpid(awaited.pid, NULL, 0);
+    EXPECT_EQ(reaped, getpid() == parent ? awaited.pid : -1);
+}
+
+static void join_reader(int number)
+{
+    (void)number;
+    actor_join(reader);
+}
+
+SCENARIO(copy_of_a_task_that_waits_for_a_child_is_not_left_hanging)
+{
+    awaited = child_hold(NULL, 0);
+    reader = actor_start(reap_awaited, getpid());
+    await_parked(reader);
+    child_join(child_start(join_reader, 0));
+    send_text(awaited.release, "x");
+    actor_join(reader);
+}
+
+static pthread_mutex_t guard = PTHREAD_MUTEX_INITIALIZER;
+
+static void lock_guard(void)
+{
+    EXPECT_OK(pthread_mutex_lock(&guard));
+}
+
+static void unlock_guard(void)
+{
+    EXPECT_OK(pthread_mutex_unlock(&guard));
+}
+
+static void hold_guard(int ms)
+{
+    lock_guard();
+    EXPECT_OK(usleep(ms * 1000));
+    unlock_guard();
+}
+
+SCENARIO(fork_handler_waits_for_a_lock_that_a_parked_task_holds)
+{
+    EXPECT_OK(pthread_atfork(lock_guard, unlock_guard, unlock_guard));
+    actor_t holder = actor_start(hold_guard, SHORT_MS);
+    co_sched_yield();
+    child_join(child_start(hold_guard, 1));
+    actor_join(holder);
 }
 
 static int ticks, stop_ticking;

@@ -147,3 +147,18 @@ SCENARIO(program_run_later_inherits_none_of_our_descriptors)
     EXPECT_OK(fsync(temporary_file()));
     launch_as(0, "! ls -l /proc/self/fd/ | grep -E 'anon_inode:.(eventpoll|eventfd|timerfd)'");
 }
+
+static link_t made_earlier;
+
+static void read_made_earlier(int number)
+{
+    (void)number;
+    EXPECT_FAILS(PARKS_UNTIL_SOCKET_TIMEOUT(read(made_earlier.in, &(char){0}, 1)), EAGAIN);
+}
+
+TEST(socket_made_before_any_coroutine_parks_and_keeps_its_timeout)
+{
+    made_earlier = link_open(TCP);
+    set_timeout(made_earlier.in, SO_RCVTIMEO, SHORT_MS);
+    stage_play(0, read_made_earlier, 0);
+}

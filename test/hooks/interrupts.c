@@ -229,6 +229,29 @@ SCENARIO(pthread_mutex_lock_is_not_interrupted)
     EXPECT(finished);
 }
 
+static void wait_on_a_cond(int number)
+{
+    static pthread_cond_t cond = PTHREAD_COND_INITIALIZER;
+    (void)number;
+    EXPECT_OK(pthread_mutex_lock(&mutex));
+    EXPECT_EQ(pthread_cond_wait(&cond, &mutex), ECANCELED);
+    EXPECT_OK(pthread_mutex_unlock(&mutex));
+}
+
+SCENARIO(cancelled_cond_wait_holds_its_mutex_again)
+{
+    mutex = (pthread_mutex_t)PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
+    cancel(actor_start(wait_on_a_cond, 0));
+}
+
+SCENARIO(interrupted_system_leaves_no_child)
+{
+    MUST(dup2(link_open(PIPE).in, STDIN_FILENO));
+    set_short_deadline();
+    EXPECT_FAILS(system("read line"), ETIMEDOUT);
+    EXPECT_FAILS(waitpid(-1, NULL, WNOHANG), ECHILD);
+}
+
 static void *lock_for_ever(void *arg)
 {
     (void)arg;

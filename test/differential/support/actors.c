@@ -70,6 +70,24 @@ void actors_run(int count, void (*fn)(int))
         actor_join(actors[i]);
 }
 
+static void *role_play_later(void *arg)
+{
+    let_others_run();
+    return role_play(arg);
+}
+
+pthread_t thread_start(void (*fn)(int), int number)
+{
+    pthread_t thread;
+    EXPECT_OK(pthread_create(&thread, NULL, role_play_later, role_new(fn, number)));
+    return thread;
+}
+
+void thread_join(pthread_t thread)
+{
+    EXPECT_OK(pthread_join(thread, NULL));
+}
+
 void let_others_run(void)
 {
     usleep(1000);

@@ -7,6 +7,7 @@
 #include "test/differential/support/expect.h"
 #include "test/runner.h"
 
+#include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -35,6 +36,10 @@ void actor_join(actor_t actor);
 
 /* Runs fn(0) to fn(count - 1) at once, and waits for them all. */
 void actors_run(int count, void (*fn)(int));
+
+/* Runs fn(number) on a plain thread, after a pause for the caller to reach its wait. */
+pthread_t thread_start(void (*fn)(int), int number);
+void thread_join(pthread_t thread);
 
 /* Lets the other actors run for long enough to reach their waits. */
 void let_others_run(void);
