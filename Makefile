@@ -6,6 +6,11 @@ BUILD ?= build
 PREFIX ?= /usr/local
 CFLAGS ?= -O2 -g
 CXXFLAGS ?= -O2 -g
+
+# The goals that install what they lack need the compiler before the rest of this file is read.
+ifneq ($(filter demo test% bench% lint soak,$(MAKECMDGOALS)),)
+$(shell $(CC) -E -include errno.h -xc /dev/null >/dev/null 2>&1 || tools/need-packages gcc libc6-dev >&2)
+endif
 OBJCOPY ?= $(shell $(CC) -print-prog-name=objcopy)
 ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
 
@@ -16,8 +21,9 @@ ALL_CFLAGS := -std=gnu11 $(BASE_FLAGS) $(CFLAGS)
 ALL_CXXFLAGS := $(BASE_FLAGS) $(CXXFLAGS)
 # The switch keeps no shadow stack, so no object may claim that it does. The hooks define the names
 # that _FORTIFY_SOURCE and _FILE_OFFSET_BITS would redirect. Thread cancellation unwinds our frames.
+NO_SHADOW_STACK := $(if $(filter x86_64,$(ARCH)),-fcf-protection=none)
 LIB_CFLAGS := $(ALL_CFLAGS) -fPIC -fvisibility=hidden -fno-plt -fasynchronous-unwind-tables \
-	-U_FORTIFY_SOURCE -U_FILE_OFFSET_BITS -U_TIME_BITS $(if $(filter x86_64,$(ARCH)),-fcf-protection=none)
+	-U_FORTIFY_SOURCE -U_FILE_OFFSET_BITS -U_TIME_BITS $(NO_SHADOW_STACK)
 
 objects = $(patsubst %,$(BUILD)/obj/%.o,$(basename $(1)))
 RUNTIME := $(call objects,$(wildcard coctx_swap.S co_routine.c co_epoll.c base/*.[cS] routine/*.c \
@@ -31,6 +37,10 @@ LAUNCHER := $(BUILD)/bin/corun
 # What a program under $(BUILD)/DIR/ links with.
 LINK_STATIC := $(STATIC) -pthread
 LINK_SHARED := -L$(BUILD)/lib -lcorun -Wl,-rpath,'$$ORIGIN/../lib' -pthread
+
+# A make on every core. Recipes that use it start with +, so that `make -n` looks inside.
+JOBS ?= $(shell nproc)
+PARALLEL_MAKE = $(MAKE) --no-print-directory -Otarget $(if $(filter -j%,$(filter-out -j1,$(MAKEFLAGS))),,-j$(JOBS))
 
 .PHONY: all libs clean
 .DELETE_ON_ERROR:
@@ -47,15 +57,17 @@ $(BUILD)/obj/%.o: %.S
 	$(CC) $(LIB_CFLAGS) -c $< -o $@
 
 # One object, so that the linker keeps the hooks that only a shared library calls, and so that our
-# inner names cannot clash with the program's.
+# inner names cannot clash with the program's. With -flto, gcc must be told to make it machine code.
+PARTIAL_FLAGS = $(filter-out -fsanitize% --coverage,$(CFLAGS)) $(NO_SHADOW_STACK) -r -nostdlib \
+	$(if $(filter -flto%,$(CFLAGS)),$(if $(findstring clang,$(shell $(CC) --version)),,-flinker-output=nolto-rel))
 $(STATIC): $(LIBRARY)
 	@mkdir -p $(@D)
-	$(CC) $(filter-out -fsanitize% --coverage,$(CFLAGS)) -r -nostdlib $^ -o $(BUILD)/obj/libcorun.o
+	$(CC) $(PARTIAL_FLAGS) $^ -o $(BUILD)/obj/libcorun.o
 	$(OBJCOPY) --localize-hidden $(BUILD)/obj/libcorun.o
 	$(RM) $@ && $(AR) rcs $@ $(BUILD)/obj/libcorun.o
 
 # -z now: lazy binding would spend kilobytes of a coroutine's stack.
-SHARED_FLAGS = $(CFLAGS) $(LDFLAGS) -shared -pthread -Wl,-z,now,-z,nodelete
+SHARED_FLAGS = $(CFLAGS) $(NO_SHADOW_STACK) $(LDFLAGS) -shared -pthread -Wl,-z,now,-z,nodelete
 $(SHARED): $(LIBRARY)
 	@mkdir -p $(@D)
 	$(CC) $(SHARED_FLAGS) -Wl,-soname,$(SONAME),-Bsymbolic-functions $^ -o $@.$(VERSION)
@@ -66,4 +78,4 @@ clean:
 	$(RM) -r $(BUILD)
 
 include $(wildcard */*.mk test/*/*.mk)
--include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
+-include $(shell find $(BUILD)/obj $(BUILD)/example $(BUILD)/lib $(BUILD)/test -name '*.d' 2>/dev/null)

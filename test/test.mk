@@ -10,7 +10,7 @@ RUN ?=
 .PHONY: test test-slow
 test:
 	@tools/need-packages $(QUICK_PACKAGES)
-	@$(MAKE) --no-print-directory -j$$(nproc) -Otarget $(QUICK_TESTS)
+	+@$(PARALLEL_MAKE) $(QUICK_TESTS)
 
 test-slow:
 	@tools/need-packages $(QUICK_PACKAGES) $(SLOW_PACKAGES)
