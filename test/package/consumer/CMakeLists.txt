@@ -1,0 +1,17 @@
+cmake_minimum_required(VERSION 3.13)
+project(consumer C CXX)
+
+find_package(corun 999 QUIET)
+if(corun_FOUND)
+  message(FATAL_ERROR "corun claims to be version 999")
+endif()
+find_package(corun ${WANTED} EXACT REQUIRED)
+
+foreach(library corun static)
+  add_executable(c-${library} main.c)
+  add_executable(cxx-${library} main.cc)
+  add_executable(indirect-${library} indirect.c)
+  foreach(program c cxx indirect)
+    target_link_libraries(${program}-${library} corun::${library} ${CMAKE_DL_LIBS})
+  endforeach()
+endforeach()
