@@ -1,0 +1,43 @@
+# `make lint` checks every source file; lint-format, lint-tidy, lint-shell and lint-python do a part.
+# `make format` rewrites the C and C++ files.
+
+LINT_PACKAGES = clang-format clang-tidy shellcheck flake8 mypy $(QUICK_PACKAGES) $(BENCH_BUILD_PACKAGES) \
+	$(filter %-dev,$(SLOW_PACKAGES))
+
+# sources(FIND_TESTS)
+sources = $(patsubst ./%,%,$(shell find . \( -path './build*' -o -path './$(BUILD)' -o -name .git \) -prune \
+	-o -type f \( $(1) \) -print))
+C_SOURCES = $(call sources,-name '*.[ch]' -o -name '*.cc' -o -name '*.hpp')
+SHELL_SOURCES = $(call sources,-name '*.sh' -o -perm -u+x -exec grep -qE '^\#!.*[/ ](ba)?sh$$' {} \;)
+PYTHON_SOURCES = $(call sources,-name '*.py' -o -perm -u+x -exec grep -qE '^\#!.*python' {} \;)
+# corun/ is for x86-64 alone, but for its launcher.
+TIDY_SOURCES = $(filter-out $(if $(filter x86_64,$(ARCH)),,$(wildcard corun/*.c)),$(filter %.c %.cc,$(C_SOURCES)))
+
+.PHONY: lint lint-format lint-tidy lint-shell lint-python format
+lint:
+	@tools/need-packages $(LINT_PACKAGES)
+	+@$(PARALLEL_MAKE) -k lint-format lint-shell lint-python lint-tidy
+
+format:
+	@clang-format -i $(C_SOURCES)
+
+lint-format:
+	@clang-format --dry-run --Werror $(C_SOURCES)
+
+lint-shell:
+	@shellcheck $(SHELL_SOURCES)
+
+# Folder by folder, since modules in different ones may share a name.
+lint-python:
+	@flake8 --max-line-length 100 $(PYTHON_SOURCES)
+	@for folder in $(sort $(dir $(filter-out test/%,$(PYTHON_SOURCES)))); do \
+		mypy --strict --cache-dir $(BUILD)/lint/mypy $$folder*.py || exit; done
+
+lint-tidy:
+	+@$(PARALLEL_MAKE) -sk $(TIDY_SOURCES:%=tidy/%)
+
+# `make tidy/FILE` checks one file.
+tidy/test/clients/%: TIDY_FLAGS = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(CLIENT_LIBRARIES)))
+tidy/%: %
+	@output=$$(clang-tidy --quiet $< -- -std=$(if $(filter %.cc,$<),gnu++17,gnu11) -D_GNU_SOURCE -iquote . \
+		$(TIDY_FLAGS) 2>&1) || { printf '%s\n' "$$output"; exit 1; }
