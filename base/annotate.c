@@ -5,6 +5,8 @@ WEAK void __sanitizer_start_switch_fiber(void **fake_stack, const void *low, siz
 WEAK void __sanitizer_finish_switch_fiber(void *fake_stack, const void **low, size_t *size);
 WEAK void __asan_unpoison_memory_region(const volatile void *memory, size_t size);
 WEAK void __asan_get_shadow_mapping(size_t *scale, size_t *offset);
+WEAK void *__asan_get_current_fake_stack(void);
+WEAK void *__asan_addr_is_in_fake_stack(void *fake_stack, void *address, void **low, void **high);
 WEAK void __lsan_register_root_region(const void *memory, size_t size);
 WEAK void __lsan_unregister_root_region(const void *memory, size_t size);
 
@@ -18,7 +20,7 @@ enum {
     VALGRIND_MAKE_UNDEFINED = ('M' << 24 | 'C' << 16) + 1,
 };
 
-static uintptr_t valgrind_request(uintptr_t request, uintptr_t first, uintptr_t second)
+static UNCHECKED uintptr_t valgrind_request(uintptr_t request, uintptr_t first, uintptr_t second)
 {
     volatile uintptr_t words[6] = {request, first, second};
 #ifdef __x86_64__
@@ -45,12 +47,17 @@ bool annotate_under_valgrind(void)
     return valgrind_request(VALGRIND_RUNNING, 0, 0);
 }
 
+bool annotate_leak_sanitizer(void)
+{
+    return __lsan_register_root_region || __asan_get_shadow_mapping;
+}
+
 bool annotate_active(void)
 {
 #ifdef UNDER_TSAN
     return true;
 #else
-    return __asan_get_shadow_mapping || annotate_under_valgrind();
+    return annotate_leak_sanitizer() || annotate_under_valgrind();
 #endif
 }
 
@@ -72,15 +79,21 @@ void annotate_unpoison(const char *memory, size_t size)
         __asan_unpoison_memory_region(memory, size);
 }
 
+UNCHECKED void annotate_discard(void *memory, size_t size)
+{
+    if (__lsan_register_root_region)
+        for (size_t i = 0; i < size / sizeof(long); i++)
+            ((volatile long *)memory)[i] = 0;
+    valgrind_request(VALGRIND_MAKE_UNDEFINED, (uintptr_t)memory, size);
+}
+
 unsigned annotate_stack_new(const char *low, size_t size)
 {
-    annotate_root(low, size);
     return valgrind_request(VALGRIND_STACK_REGISTER, (uintptr_t)low, (uintptr_t)low + size);
 }
 
 void annotate_stack_gone(const char *low, size_t size, unsigned id)
 {
-    annotate_unroot(low, size);
     annotate_unpoison(low, size);
     valgrind_request(VALGRIND_STACK_DEREGISTER, id, 0);
 }
@@ -91,16 +104,52 @@ void annotate_stack_reuse(const char *low, const char *sp, const char *top)
     valgrind_request(VALGRIND_MAKE_UNDEFINED, (uintptr_t)sp - RED_ZONE, top - sp + RED_ZONE);
 }
 
-void annotate_switch_begin(void **fake_stack, const void *low, size_t size)
+UNCHECKED void annotate_switch_begin(void **fake_stack, const void *low, size_t size)
 {
     if (__sanitizer_start_switch_fiber)
         __sanitizer_start_switch_fiber(fake_stack, low, size);
 }
 
-void annotate_switch_end(void *fake_stack, const void **old_low, size_t *old_size)
+UNCHECKED bool annotate_switch_end(void *fake_stack)
 {
     if (__sanitizer_finish_switch_fiber)
-        __sanitizer_finish_switch_fiber(fake_stack, old_low, old_size);
+        __sanitizer_finish_switch_fiber(fake_stack, NULL, NULL);
+    return __sanitizer_finish_switch_fiber;
+}
+
+/* Only a switch gives the bounds, and only leaving for good frees a fake stack. So this claims to
+ * switch to `fake_stack` and to end there, while it stays where it is. */
+static UNCHECKED void feign_visit(void *fake_stack, const void **low, size_t *size)
+{
+    void *own = NULL;
+    __sanitizer_start_switch_fiber(&own, NULL, 0);
+    __sanitizer_finish_switch_fiber(fake_stack, low, size);
+    __sanitizer_start_switch_fiber(NULL, *low, *size);
+    __sanitizer_finish_switch_fiber(own, NULL, NULL);
+}
+
+void annotate_stack_bounds(const void **low, size_t *size)
+{
+    if (__sanitizer_start_switch_fiber)
+        feign_visit(NULL, low, size);
+}
+
+void *annotate_fake_stack(void)
+{
+    return __asan_get_current_fake_stack ? __asan_get_current_fake_stack() : NULL;
+}
+
+bool annotate_fake_frame(void *fake_stack, void *address, const char **low, const char **high)
+{
+    return __asan_addr_is_in_fake_stack(fake_stack, address, (void **)low, (void **)high);
+}
+
+void annotate_fake_stack_free(void *fake_stack)
+{
+    const void *low;
+    size_t size;
+    if (fake_stack)
+        feign_visit(fake_stack, &low, &size);
 }
 
 size_t annotate_saved_size(size_t size)
@@ -109,8 +158,7 @@ size_t annotate_saved_size(size_t size)
 }
 
 /* volatile keeps this from becoming memcpy, which a sanitizer would check. */
-__attribute__((no_sanitize("address", "thread"))) static void
-copy_unchecked(volatile char *to, const volatile char *from, size_t size)
+static UNCHECKED void copy_unchecked(volatile char *to, const volatile char *from, size_t size)
 {
     size_t i = 0;
     if (((uintptr_t)to | (uintptr_t)from) % sizeof(long) == 0)

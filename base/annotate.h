@@ -5,12 +5,20 @@
 
 #include "base/compiler.h"
 
+/* For a function whose locals must be on the real stack, or that reads other functions' frames. */
+#define UNCHECKED __attribute__((no_sanitize("address", "thread")))
+
 bool annotate_active(void);
+/* As part of AddressSanitizer, or on its own. */
+bool annotate_leak_sanitizer(void);
 bool annotate_under_valgrind(void);
 
 /* Memory of ours in which the leak checker must look for pointers. */
 void annotate_root(const void *memory, size_t size);
 void annotate_unroot(const void *memory, size_t size);
+
+/* Its contents are dead: a pointer left there must not hide a leak. */
+void annotate_discard(void *memory, size_t size);
 
 /* Returns an id for annotate_stack_gone. */
 unsigned annotate_stack_new(const char *low, size_t size);
@@ -23,9 +31,20 @@ void annotate_unpoison(const char *memory, size_t size);
 void annotate_stack_reuse(const char *low, const char *sp, const char *top);
 
 /* Around a switch. `fake_stack` is NULL when leaving for good, and when arriving for the first
- * time. */
+ * time. The second is false if no tool follows switches. */
 void annotate_switch_begin(void **fake_stack, const void *low, size_t size);
-void annotate_switch_end(void *fake_stack, const void **old_low, size_t *old_size);
+bool annotate_switch_end(void *fake_stack);
+
+/* The stack that AddressSanitizer takes the thread to be on. */
+void annotate_stack_bounds(const void **low, size_t *size);
+
+/* With detect_stack_use_after_return, locals live in frames on a fake stack. The running
+ * coroutine's, or NULL. */
+void *annotate_fake_stack(void);
+/* Whether `address` is in one of its live frames, and that frame's bounds. */
+bool annotate_fake_frame(void *fake_stack, void *address, const char **low, const char **high);
+/* Frees a suspended coroutine's. NULL is ignored. */
+void annotate_fake_stack_free(void *fake_stack);
 
 /* Copies frames off a stack and back, with their red zones. The buffer needs annotate_saved_size
  * bytes. */

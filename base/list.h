@@ -10,7 +10,7 @@ struct link {
 };
 
 struct list {
-    struct link *first;
+    struct link *first; /* may be read without the list's lock, as a hint */
 };
 
 INLINE void list_push(struct list *list, struct link *link)
@@ -18,7 +18,8 @@ INLINE void list_push(struct list *list, struct link *link)
     struct link *first = list->first;
     link->next = NULL;
     if (!first) {
-        list->first = link->prev = link;
+        link->prev = link;
+        store_relaxed(&list->first, link);
         return;
     }
     link->prev = first->prev;
@@ -30,7 +31,7 @@ INLINE void list_remove(struct list *list, struct link *link)
 {
     struct link *next = link->next;
     if (link == list->first) {
-        list->first = next;
+        store_relaxed(&list->first, next);
         if (next)
             next->prev = link->prev;
         return;

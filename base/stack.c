@@ -70,7 +70,8 @@ static struct arena *arena_new(unsigned grade)
     if (!arena)
         return NULL;
     arena->grade = grade;
-    arena->slot_size = STACK_GUARD + stack_grade_size(grade) + sys_page_size();
+    arena->slot_size =
+        STACK_GUARD + round_up(stack_grade_size(grade), sys_page_size()) + sys_page_size();
     /* Near a limit on address space, a smaller arena may still fit. */
     for (size_t slots = min_of(ARENA_BYTES / arena->slot_size + 1, 64); slots; slots /= 8) {
         arena->all = arena->free = UINT64_MAX >> (64 - slots);
@@ -225,8 +226,9 @@ __attribute__((no_sanitize("address"))) size_t stack_used(const struct stack *st
     /* Reading an untouched page would map it, so start at the lowest resident one. */
     size_t page_size = sys_page_size();
     const char *at = stack->low;
-    for (unsigned char resident = 0; at < top_page(stack); at += page_size)
-        if (sys(mincore, at, page_size, &resident) || resident & 1)
+    /* qemu-user answers for each of its own pages. */
+    for (unsigned char resident[16] = {0}; at < top_page(stack); at += page_size)
+        if (sys(mincore, at, page_size, resident) || *resident & 1)
             break;
     /* valgrind forbids reading dead frames: there, whole pages must do. */
     if (!annotate_under_valgrind())

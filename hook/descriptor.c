@@ -40,10 +40,8 @@ EXPORT int pipe2(int fds[2], int flags)
     return (int)io_note_pair(REAL(pipe2)(fds, flags), fds);
 }
 
-EXPORT int close(int fd)
-{
-    return io_note_closing(fd) ? REAL(close)(fd) : (int)sys_to_libc(-EBADF);
-}
+HOOK_EITHER(int, close, (int fd), io_close(fd),
+            io_note_closing(fd) ? REAL(close)(fd) : (int)sys_to_libc(-EBADF))
 
 EXPORT int close_range(unsigned first, unsigned last, int flags)
 {

@@ -37,6 +37,15 @@ EXPORT int pthread_rwlock_trywrlock(pthread_rwlock_t *lock)
     return note_written(lock, REAL(pthread_rwlock_trywrlock)(lock));
 }
 
+/* libc cannot see a parked writer, who is to keep new readers out if writers are preferred. */
+EXPORT NO_TSAN int pthread_rwlock_tryrdlock(pthread_rwlock_t *lock)
+{
+    if (lock->__data.__flags == PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP &&
+        address_is_awaited(lock, WRITERS))
+        return EBUSY;
+    return REAL(pthread_rwlock_tryrdlock)(lock);
+}
+
 static int read_attempt(void *lock)
 {
     return unless_our_own(lock, pthread_rwlock_tryrdlock(lock));

@@ -32,7 +32,7 @@ static int once_attempt(void *once)
     return load_acquire((pthread_once_t *)once) == probe_while_running ? EBUSY : 0;
 }
 
-/* An exception ends the function without a wake. */
+/* An exception ends the function without a wake, and libc ends it with no fence before ours. */
 static bool once_needs_polling(void *once)
 {
     return once;
@@ -67,7 +67,6 @@ EXPORT int pthread_once(pthread_once_t *once, void (*function)(void))
         once_await(once);
     once_function = function;
     int result = REAL(pthread_once)(once, parks ? once_run : function);
-    __atomic_thread_fence(__ATOMIC_SEQ_CST);
     contest_wake(once, ADDRESS_ANY, INT32_MAX);
     return result;
 }

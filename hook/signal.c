@@ -41,6 +41,10 @@ EXPORT sighandler_t __sysv_signal(int number, sighandler_t handler)
     return handler_replace(number, handler, SA_RESETHAND | SA_NODEFER);
 }
 
+HOOK_ALIAS(sysv_signal, __sysv_signal);
+HOOK_ALIAS(bsd_signal, signal);
+HOOK_ALIAS(ssignal, signal);
+
 void __longjmp_chk(sigjmp_buf target, int value) __attribute__((noreturn));
 
 #define HOOK_JUMP(name)                                                                            \

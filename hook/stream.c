@@ -9,8 +9,10 @@
 #include "io/describe.h"
 #include "io/helper.h"
 
+#include <fcntl.h>
 #include <linux/futex.h>
 #include <stdio_ext.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -31,12 +33,11 @@ struct stream {
 };
 
 /* Takes (+1), drops (-1) or only tests (0) the caller's claim. EBUSY if it is another's. */
-static int claim_change(FILE *file, int change)
+static int claim_change_for(routine_t *self, FILE *file, int change)
 {
     struct fd_entry *entry = change > 0 ? fd_entry_of(file->_fileno) : fd_find(file->_fileno);
     if (!entry || (change <= 0 && !load_ordered(&entry->streams)))
         return 0;
-    routine_t *self = routine_peek();
     spin_t *held = fd_lock(env_peek(), entry);
     struct stream **at = &entry->streams;
     while (*at && (*at)->file != file)
@@ -56,6 +57,16 @@ static int claim_change(FILE *file, int change)
         contest_wake(file, ADDRESS_ANY, INT32_MAX);
     }
     return busy ? EBUSY : 0;
+}
+
+static int claim_change(FILE *file, int change)
+{
+    return claim_change_for(routine_peek(), file, change);
+}
+
+static void claim_abandon(routine_t *co, void *file)
+{
+    claim_change_for(co, file, -1);
 }
 
 static int claim_test(void *file)
@@ -84,13 +95,20 @@ size_t write_whole(int fd, const char *bytes, size_t size)
 
 static ssize_t transfer(FILE *file, enum direction direction, char *bytes, size_t size)
 {
-    bool claimed = !claim_take(file);
+    struct wait *wait = wait_of(routine_peek());
+    bool claimed = wait && !claim_take(file);
+    if (claimed) {
+        wait->outer_abandon = claim_abandon;
+        wait->outer_abandon_arg = file;
+    }
     void *entered = callback_enter();
     ssize_t result = direction == IN ? read(file->_fileno, bytes, size)
                                      : (ssize_t)write_whole(file->_fileno, bytes, size);
     callback_leave(entered);
-    if (claimed)
+    if (claimed) {
+        wait->outer_abandon = NULL;
         claim_change(file, -1);
+    }
     return result;
 }
 
@@ -195,6 +213,21 @@ EXPORT FILE *fdopen(int fd, const char *mode)
         tables_patch(file);
     return file;
 }
+
+/* Opening one end of a FIFO waits for the other, so libc must not be the one to do it. */
+EXPORT FILE *fopen(const char *path, const char *mode)
+{
+    struct stat status;
+    if (!io_parks() || !*mode || !strchr("rwa", *mode) || strpbrk(mode, "+x") ||
+        sys(newfstatat, AT_FDCWD, path, &status, 0) || !S_ISFIFO(status.st_mode))
+        return REAL(fopen)(path, mode);
+    int fd = open(path, (*mode == 'r' ? O_RDONLY : O_WRONLY) | (strchr(mode, 'e') ? O_CLOEXEC : 0));
+    FILE *file = fd < 0 ? NULL : fdopen(fd, mode);
+    if (fd >= 0 && !file)
+        io_close(fd);
+    return file;
+}
+HOOK_ALIAS(fopen64, fopen);
 
 /* libc is about to close the descriptor unseen. Returns errno if the flush failed. */
 static int stream_closing(FILE *file)

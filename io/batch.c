@@ -1,6 +1,6 @@
 /* recvmmsg and sendmmsg: as many as go at once in one call, and the rest one by one. */
-#include "io/describe.h"
 #include "io/io.h"
+#include "io/request.h"
 
 static long batch_now(long number, int fd, struct mmsghdr *messages, unsigned count, int flags)
 {
@@ -16,7 +16,8 @@ long io_recvmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags,
     if (deadline < 0)
         return deadline;
     long done = 0, result = 0;
-    bool one_by_one = !(flags & MSG_DONTWAIT) && (timeout || flags & MSG_WAITALL);
+    bool one_by_one = !(flags & MSG_DONTWAIT) &&
+                      (timeout || flags & MSG_WAITALL || load_relaxed(&low_water_in_use));
     while (done < count) {
         result = one_by_one ? -EAGAIN
                             : batch_now(SYS_recvmmsg, fd, messages + done, count - done, flags);

@@ -1,5 +1,6 @@
 /* accept and connect, which have no flag for not blocking. */
 #include "io/describe.h"
+#include "io/helper.h"
 #include "io/io.h"
 
 #include <fcntl.h>
@@ -18,10 +19,14 @@ static bool is_listening(int fd, struct fd_entry *entry)
 }
 
 /* On a listener that only we can reach, nobody can take the connection between poll and accept. On
- * any other the losers would block, so O_NONBLOCK goes on and stays, hidden by our mark. */
+ * any other the losers would block, so O_NONBLOCK goes on and stays, hidden by our mark; or where
+ * nothing would hide it, a helper is the one to block. */
 static long accept_attempt(int fd, struct fd_entry *entry, struct sys_call *call)
 {
     long result = -EAGAIN;
+    call->arg[0] = fd;
+    if (io_all_threads_are_coroutines && !fd_is_sole(entry))
+        return events_now(fd, POLLIN) ? helper_call(LANE_ENDLESS, "accept", call, 0) : result;
     spin_take(&entry->accepting);
     if (events_now(fd, POLLIN)) {
         long flags = fd_is_sole(entry) ? O_NONBLOCK : sys(fcntl, fd, F_GETFL);
@@ -30,7 +35,6 @@ static long accept_attempt(int fd, struct fd_entry *entry, struct sys_call *call
             fetch_or(&entry->known, KNOWN_MARKED);
             sys(fcntl, fd, F_SETFL, flags | OUR_NONBLOCK);
         }
-        call->arg[0] = fd;
         result = sys_make(call);
     }
     spin_drop(&entry->accepting);

@@ -12,6 +12,8 @@
 #include <string.h>
 #include <sys/ioctl.h>
 
+static bool linger_in_use;
+
 long io_note_new(long fd)
 {
     if (fd >= 0)
@@ -73,6 +75,8 @@ long io_note_option(long result, int fd, int level, int name)
         cache_drop(fd, KNOWN_TIMEOUT << IN | KNOWN_TIMEOUT << OUT);
     if (level == SOL_SOCKET && name == SO_RCVLOWAT)
         store_relaxed(&low_water_in_use, true);
+    if (level == SOL_SOCKET && name == SO_LINGER)
+        store_relaxed(&linger_in_use, true);
     /* With kernel TLS, a read also ends at the end of a record. */
     if (level == IPPROTO_TCP && name == TCP_ULP)
         fd_shared(fd);
@@ -123,7 +127,22 @@ bool io_note_closing(int fd)
 
 long io_close(int fd)
 {
-    return io_note_closing(fd) ? sys(close, fd) : -EBADF;
+    if (!io_note_closing(fd))
+        return -EBADF;
+    struct linger linger = {0};
+    if (unlikely(load_relaxed(&linger_in_use)) && io_parks())
+        sys(getsockopt, fd, SOL_SOCKET, SO_LINGER, &linger, &(socklen_t){sizeof linger});
+    long copy = linger.l_onoff && linger.l_linger ? sys(fcntl, fd, F_DUPFD_CLOEXEC, 0) : -1;
+    long result = sys(close, fd);
+    if (copy < 0)
+        return result;
+    /* The number is free at once, and closing the last descriptor waits for the data to be taken.
+     */
+    bool shielded = co_shield(true);
+    if (helper_call(LANE_ENDLESS, "close", &SYS_CALL(close, copy), 0) == -ENOMEM)
+        sys(close, copy);
+    co_shield(shielded);
+    return result;
 }
 
 long io_close_range(unsigned first, unsigned last, unsigned flags)

@@ -9,7 +9,7 @@
 #include <fcntl.h>
 #include <linux/futex.h>
 
-bool io_futex_coroutines_only;
+bool io_all_threads_are_coroutines;
 
 /* Programs often leave out FUTEX_PRIVATE_FLAG for ordinary memory. If in doubt, the answer is no.
  */
@@ -52,7 +52,7 @@ static long futex_wake(uint32_t *word, int private, uint32_t mask, int count)
         return -EINVAL;
     count = max_of(count, 1);
     int woken = handler_depth ? 0 : address_wake(word, mask, count);
-    if (woken == count || (private && io_futex_coroutines_only))
+    if (woken == count || (private && io_all_threads_are_coroutines))
         return woken;
     long more = sys(futex, word, FUTEX_WAKE_BITSET | private, count - woken, NULL, NULL, mask);
     return more < 0 && !woken ? more : woken + max_of(more, 0);

@@ -22,6 +22,10 @@ INLINE bool io_parks(void)
     return env && env->current->hooks;
 }
 
+/* Set by the preload library. No kernel thread then waits on a private futex; and other processes
+ * have no hooks, which could hide a flag of ours. */
+extern INTERNAL bool io_all_threads_are_coroutines;
+
 /* io/calls.c: any system call by number. Safe with hooks off, and then blocks the thread. */
 long io_call(const struct sys_call *call);
 /* select, which not every architecture has as a system call. */
@@ -85,8 +89,6 @@ long io_uring_wait(const struct sys_call *call);
 /* io/futex.c. Safe with hooks off. */
 long io_futex(uint32_t *word, int operation, uint32_t value, const struct timespec *timeout,
               uint32_t *word2, uint32_t value3);
-/* Set where no kernel thread waits on a private futex. */
-extern INTERNAL bool io_futex_coroutines_only;
 
 /* io/descriptor.c: keeping the table true. All are safe with hooks off. */
 long io_close(int fd);

@@ -72,9 +72,10 @@ long pipe_transfer(int fd, struct fd_entry *entry, struct request *request)
         terminal_needs_helper(fd, entry, direction)) {
         int count;
         struct sys_call call = request_call(request, fd, 0, &count);
-        /* Output that can start now is no wait, so a cancelled task may still print. */
+        /* A little output that can start now is no wait, so a cancelled task may still print. */
         bool shielded = co_shield(true);
-        if (direction == IN || !events_now(fd, POLLOUT))
+        if (direction == IN || request->vector || request->buffer.iov_len > PIPE_BUF ||
+            !events_now(fd, POLLOUT))
             co_shield(shielded);
         long result = helper_call(LANE_ENDLESS, what, &call, count);
         co_shield(shielded);

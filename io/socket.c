@@ -98,7 +98,8 @@ static NOINLINE long peek(struct blocking *blocking, struct request *request, in
     bool tcp = load_relaxed(&blocking->use.entry->kind) == KIND_TCP;
     for (;;) {
         int fd = blocking->use.fd;
-        bool ended = tcp && flags & MSG_WAITALL && events_now(fd, POLLRDHUP);
+        bool ended = tcp && (flags & MSG_WAITALL || load_relaxed(&low_water_in_use)) &&
+                     events_now(fd, POLLRDHUP);
         long size = attempt(fd, request, flags);
         struct request rest = *request;
         if (size != -EAGAIN && (size <= 0 || !tcp || ended || !advance(&rest, size) ||
@@ -147,6 +148,12 @@ INLINE long exchange_bytes(struct blocking *blocking, struct request *request, i
         } else if (direction == IN) {
             bool more = unlikely(flags & MSG_WAITALL || load_relaxed(&low_water_in_use)) &&
                         wants_more(use->fd, request, flags, request->done);
+            /* The end of one part is not the end of the data. */
+            if (unlikely(request->done > (size_t)result) && !more && !request->buffer.iov_len) {
+                if ((result = attempt(use->fd, request, flags)) > 0)
+                    request->done += result;
+                break;
+            }
             if (likely(!more)) {
                 if (drains)
                     watch_note_drained(env_peek(), use->fd, use->entry);

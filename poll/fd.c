@@ -76,6 +76,7 @@ static struct fd_ghost *ghost_new(int fd)
     if (entry) {
         fd_retire(ghost->fd, false);
         ghost->generation = entry->generation;
+        entry->is_ghost = true;
         return ghost;
     }
     sys(close, ghost->fd);
@@ -102,6 +103,7 @@ void fd_retire(int fd, bool still_open)
     env_t *env = env_peek();
     bool was_waited_on = load_relaxed(&entry->watcher);
     fd_distrust(entry);
+    store_relaxed(&entry->is_ghost, false);
     if (!was_waited_on || handler_depth) {
         fetch_add(&entry->generation, 1);
         /* A first waiter stores `watcher` and then checks `generation`, so one of us sees the
@@ -134,6 +136,15 @@ void fd_retire(int fd, bool still_open)
     woken_wake(env, &woken, EBADF);
     if (ghost)
         fd_ghost_release(ghost);
+}
+
+void fd_table_abandon(void)
+{
+    for (int fd = fd_next(0); fd >= 0; fd = fd_next(fd + 1))
+        if (fd_find(fd)->owner || fd_find(fd)->is_ghost)
+            sys(close, fd);
+    while (pages_in_use)
+        fd_pages[--pages_in_use] = NULL;
 }
 
 static bool owner_record(int *owner, int fd)

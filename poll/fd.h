@@ -30,6 +30,7 @@ struct fd_entry {
     struct waitq queue[FD_QUEUES]; /* the first one's lock guards the entry */
     int64_t timeout[2];            /* SO_RCVTIMEO, SO_SNDTIMEO */
     spin_t accepting;
+    bool is_ghost;
     int *owner; /* where the runtime keeps this number, if it is one of ours */
     struct fd_ghost *ghosts;
     struct stream *streams; /* hook/stream.c's */
@@ -78,6 +79,9 @@ void fd_retire(int fd, bool still_open);
 
 /* Ends a call's use of a ghost. */
 void fd_ghost_release(struct fd_ghost *ghost);
+
+/* In the child of a fork that keeps no coroutine: closes our descriptors, and forgets the rest. */
+void fd_table_abandon(void);
 
 /* == The runtime's own descriptors: at high numbers, and hidden from the program's close. == */
 

@@ -3,6 +3,7 @@
 #include "base/annotate.h"
 #include "routine/env.h"
 #include "routine/share.h"
+#include "routine/tools.h"
 
 #include <errno.h>
 
@@ -25,14 +26,14 @@ static char *spare_stack(env_t *env)
 }
 
 /* `from` is NULL when the caller has ended. */
-INLINE int transfer(env_t *env, routine_t *from, routine_t *to)
+INLINE int transfer(env_t *env, routine_t *from, routine_t *to, void (*occupy)(struct coctx *))
 {
     static THREAD_LOCAL struct coctx discarded;
     struct coctx *saved = from ? &from->ctx : &discarded;
     if (to->flags & ROUTINE_SHARED && to->share->occupant != to) {
         if (!from || from->share == to->share)
-            return coctx_swap_via(saved, &to->ctx, share_occupy, spare_stack(env));
-        share_occupy(&to->ctx);
+            return coctx_swap_via(saved, &to->ctx, occupy, spare_stack(env));
+        occupy(&to->ctx);
     }
     return coctx_swap(saved, &to->ctx);
 }
@@ -50,35 +51,24 @@ void switch_tell(env_t *env, co_event_t event, routine_t *co, void *detail)
 
 /* ThreadSanitizer's switch takes effect at once, so no instrumented function may return between
  * this and the real one. */
-INLINE void tools_depart(env_t *env, routine_t *to, void **fake_stack)
+INLINE void fiber_depart(routine_t *to)
 {
-    if (to == env->main) {
-        annotate_switch_begin(fake_stack, env->main_stack_low, env->main_stack_size);
-    } else {
-        struct stack *stack = routine_stack(to);
-        annotate_switch_begin(fake_stack, stack->low, (char *)stack - stack->low);
-    }
 #ifdef UNDER_TSAN
     if (!to->fiber)
         to->fiber = __tsan_create_fiber(0);
     __tsan_switch_to_fiber(to->fiber, 0);
+#else
+    (void)to;
 #endif
 }
 
-static void tools_arrive(env_t *env, void *fake_stack)
+INLINE void arrive_annotated(routine_t *co)
 {
-    const void *low = NULL;
-    size_t size = 0;
-    annotate_switch_end(fake_stack, &low, &size);
-    /* A thread's first switch is away from its own stack. */
-    if (!env->main_stack_size && size) {
-        env->main_stack_low = low;
-        env->main_stack_size = size;
-    }
+    tools_arrive(co);
 #ifdef UNDER_TSAN
-    if (env->dead_fiber)
-        __tsan_destroy_fiber(env->dead_fiber);
-    env->dead_fiber = NULL;
+    if (co->env->dead_fiber)
+        __tsan_destroy_fiber(co->env->dead_fiber);
+    co->env->dead_fiber = NULL;
 #endif
 }
 
@@ -93,18 +83,19 @@ switch_watched(env_t *env, routine_t *from, routine_t *to)
     if (from)
         from->ctx.error = *env->errno_at;
     switch_note(env, to);
-    void *fake_stack = NULL;
     bool annotated = load_relaxed(&annotating);
-    if (annotated)
-        tools_depart(env, to, from ? &fake_stack : NULL);
+    if (annotated) {
+        tools_depart(env, from, to);
+        fiber_depart(to);
+    }
     if (env->on_switch)
         env->on_switch(env, to);
 
-    int result = transfer(env, from, to);
+    int result = transfer(env, from, to, annotated ? tools_occupy : share_occupy);
 
     env = from->env; // NOLINT(clang-analyzer-core.NullDereference): no return without `from`
     if (annotated)
-        tools_arrive(env, fake_stack);
+        arrive_annotated(from);
     *env->exceptions = exceptions;
     return result;
 }
@@ -116,7 +107,7 @@ int switch_slow(env_t *env, routine_t *from, routine_t *to)
         return from == to ? from->ctx.result : switch_watched(env, from, to);
     from->ctx.error = *env->errno_at;
     switch_note(env, to);
-    return transfer(env, from, to);
+    return transfer(env, from, to, share_occupy);
 }
 
 void switch_leave_slow(env_t *env, routine_t *to)
@@ -127,29 +118,31 @@ void switch_leave_slow(env_t *env, routine_t *to)
 void switch_arrive_watched(routine_t *co)
 {
     if (load_relaxed(&annotating))
-        tools_arrive(co->env, NULL);
+        arrive_annotated(co);
     if (co->env->listener)
         switch_tell(co->env, CO_EVENT_START, co, NULL);
 }
 
 void switch_forget(env_t *env, routine_t *co)
 {
+    if (load_relaxed(&annotating))
+        tools_forget(env, co);
 #ifdef UNDER_TSAN
     if (co->fiber == __tsan_get_current_fiber())
         env->dead_fiber = co->fiber;
     else if (co->fiber)
         __tsan_destroy_fiber(co->fiber);
     co->fiber = NULL;
-#else
-    (void)env, (void)co;
 #endif
 }
 
 void switch_begin(env_t *env)
 {
     env->watched = annotate_active();
-    if (env->watched)
+    if (env->watched) {
         store_relaxed(&annotating, true);
+        tools_begin(env);
+    }
 #ifdef UNDER_TSAN
     env->main->fiber = __tsan_get_current_fiber();
 #endif
@@ -157,6 +150,8 @@ void switch_begin(env_t *env)
 
 void switch_end(env_t *env)
 {
+    if (load_relaxed(&annotating))
+        tools_end(env);
 #ifdef UNDER_TSAN
     env->main->fiber = NULL;
 #endif

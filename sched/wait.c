@@ -27,7 +27,7 @@ struct wait *wait_of(routine_t *co)
     wait->fd = -1;
     wait->other_count = wait->scratch_size = wait->pins = 0;
     wait->scratch = NULL;
-    wait->abandon = NULL;
+    wait->abandon = wait->outer_abandon = NULL;
     return co->wait = wait;
 }
 
@@ -285,6 +285,8 @@ void sched_forget(routine_t *co)
         return;
     if (unlikely(wait->abandon))
         wait->abandon(co, wait->abandon_arg);
+    if (unlikely(wait->outer_abandon))
+        wait->outer_abandon(co, wait->outer_abandon_arg);
     if (unlikely(wait->scratch))
         pool_free(wait->scratch, wait->scratch_size);
     if (unlikely(co->flags & ROUTINE_SHARED))

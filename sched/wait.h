@@ -46,6 +46,9 @@ struct wait {
     /* Called if the coroutine is released before its wait returns. */
     void (*abandon)(routine_t *co, void *arg);
     void *abandon_arg;
+    /* The same, for a caller further out, whose waits may use the pair above. */
+    void (*outer_abandon)(routine_t *co, void *arg);
+    void *outer_abandon_arg;
 };
 
 /* The coroutine's wait state, or NULL if memory has run out. */

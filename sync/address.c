@@ -6,6 +6,7 @@
 #include "sched/wait.h"
 
 #include <errno.h>
+#include <string.h>
 
 struct address_queue {
     struct waitq queue; /* a waiter's data is its mask */
@@ -172,6 +173,26 @@ int address_wake(const void *address, uint32_t mask, int count)
     spin_drop(held);
     woken_wake(env, &woken, 0);
     return claimed;
+}
+
+bool address_is_awaited(const void *address, uint32_t mask)
+{
+    if (!address_may_have_waiters(address))
+        return false;
+    struct shard *shard = shard_of(address);
+    spin_t *held = lock_take(&shard->lock, holder_of(env_peek()));
+    struct address_queue *queue = *queue_find(shard, address);
+    struct link *link = queue ? queue->queue.waiters.first : NULL;
+    while (link && !((uintptr_t)waiter_of(link)->data & mask))
+        link = link->next;
+    spin_drop(held);
+    return link;
+}
+
+void address_table_abandon(void)
+{
+    memset(shards, 0, sizeof shards);
+    memset(address_queues, 0, sizeof address_queues);
 }
 
 void address_wake_marked(uint32_t mask)

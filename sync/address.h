@@ -23,9 +23,15 @@ int address_wait(env_t *env, const uint32_t *word, uint32_t value, uint32_t mask
  * read-modify-write or a sequentially consistent store. */
 int address_wake(const void *address, uint32_t mask, int count);
 
+/* Whether a wake with this mask would find anyone. */
+bool address_is_awaited(const void *address, uint32_t mask);
+
 /* Wakes every waiter, on any address, whose mask is not ADDRESS_ANY and shares a bit with `mask`.
  */
 void address_wake_marked(uint32_t mask);
+
+/* In the child of a fork that keeps no coroutine. */
+void address_table_abandon(void);
 
 /* False if nobody has lately waited on an address like this one. It takes no lock. */
 extern INTERNAL uint32_t address_queues[];

@@ -113,7 +113,8 @@ static bool source_offer(env_t *env, routine_t *co)
     if (!worker_push(worker, RING_RESUMED, co))
         return false;
     /* A loop with nothing else to do is about to run it. */
-    if (env->current != env->driver && env->current != env->main)
+    bool in_loop = env->current == env->driver || env->current == env->main;
+    if (!in_loop || env->runnable.first || worker_queued(worker) > 1)
         worker_recruit(worker->group, NULL);
     return true;
 }

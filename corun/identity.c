@@ -1,0 +1,356 @@
+#include "corun/identity.h"
+
+#include "base/clock.h"
+#include "base/pool.h"
+#include "corun/carrier.h"
+#include "corun/security.h"
+#include "io/io.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/capability.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+
+enum { CLOCK_PER_THREAD = 4, NICE_BASE = 20, IOPRIO_OF_PROCESS = 1 };
+
+/* The start of the kernel's struct sched_attr. */
+struct schedule {
+    uint32_t size, policy;
+    uint64_t flags;
+    int32_t nice;
+    uint32_t priority;
+};
+
+struct wishes {
+    cpu_set_t cpus;
+    long cpus_size;
+    struct schedule schedule;
+    uint64_t schedule_rest[3];
+    long io_priority;
+};
+
+bool identity_inherit(struct thread *thread, const struct thread *parent)
+{
+    memcpy(thread->name, parent->name, sizeof thread->name);
+    if (parent->wishes && (thread->wishes = pool_alloc(sizeof *thread->wishes)))
+        *thread->wishes = *parent->wishes;
+    return !parent->wishes || thread->wishes;
+}
+
+void identity_free(struct thread *thread)
+{
+    pool_free(thread->wishes, sizeof *thread->wishes);
+}
+
+static struct wishes *wishes_of(struct thread *thread)
+{
+    if (!thread->wishes && (thread->wishes = pool_zalloc(sizeof *thread->wishes))) {
+        struct wishes *wishes = thread->wishes;
+        wishes->cpus_size = sys(sched_getaffinity, 0, sizeof wishes->cpus, &wishes->cpus);
+        sys(sched_getattr, 0, &wishes->schedule,
+            sizeof wishes->schedule + sizeof wishes->schedule_rest, 0);
+        wishes->io_priority = sys(ioprio_get, IOPRIO_OF_PROCESS, 0);
+    }
+    return thread->wishes;
+}
+
+static long affinity_set(struct wishes *wishes, size_t size, const void *wanted)
+{
+    cpu_set_t cpus = {0}, usable = {0};
+    memcpy(&cpus, wanted, min_of(size, sizeof cpus));
+    sys(sched_getaffinity, 0, sizeof usable, &usable);
+    CPU_AND(&usable, &usable, &cpus);
+    /* The process may be confined to fewer CPUs than a thread is allowed to ask for. */
+    for (long cpu = 0; cpu < wishes->cpus_size * 8 && !CPU_COUNT(&usable); cpu++) {
+        char path[48];
+        (void)snprintf(path, sizeof path, "/sys/devices/system/cpu/cpu%ld", cpu);
+        if (CPU_ISSET(cpu, &cpus) && !sys(access, path, F_OK))
+            CPU_SET(cpu, &usable);
+    }
+    if (!CPU_COUNT(&usable))
+        return -EINVAL;
+    wishes->cpus = usable;
+    return 0;
+}
+
+static long policy_set(struct wishes *wishes, int policy, int priority)
+{
+    int plain = policy & ~SCHED_RESET_ON_FORK;
+    long lowest = sys(sched_get_priority_min, plain);
+    if (lowest < 0 || priority < lowest || priority > sys(sched_get_priority_max, plain))
+        return -EINVAL;
+    wishes->schedule.policy = policy;
+    wishes->schedule.priority = priority;
+    return 0;
+}
+
+static long wishes_call(struct wishes *wishes, const struct sys_call *call)
+{
+    const long *arg = call->arg;
+    struct schedule *schedule = &wishes->schedule;
+    switch (call->number) {
+    case SYS_sched_setaffinity:
+        return affinity_set(wishes, (unsigned)arg[1], (void *)arg[2]);
+    case SYS_sched_getaffinity: {
+        long size = sys(sched_getaffinity, 0, arg[1], arg[2]);
+        if (size > 0)
+            memcpy((void *)arg[2], &wishes->cpus, min_of((size_t)size, sizeof wishes->cpus));
+        return size;
+    }
+    case SYS_sched_setscheduler:
+        return arg[2] ? policy_set(wishes, (int)arg[1], *(int *)arg[2]) : -EINVAL;
+    case SYS_sched_setparam:
+        return arg[1] ? policy_set(wishes, (int)schedule->policy, *(int *)arg[1]) : -EINVAL;
+    case SYS_sched_getscheduler:
+        return schedule->policy;
+    case SYS_sched_getparam:
+        return arg[1] ? (*(int *)arg[1] = (int)schedule->priority, 0) : -EINVAL;
+    case SYS_sched_setattr: {
+        const struct schedule *wanted = (const struct schedule *)arg[1];
+        long error =
+            wanted ? policy_set(wishes, (int)wanted->policy, (int)wanted->priority) : -EINVAL;
+        schedule->nice = error ? schedule->nice : wanted->nice;
+        return error;
+    }
+    case SYS_sched_getattr: {
+        long error = sys(sched_getattr, 0, arg[1], arg[2], arg[3]);
+        if (!error)
+            memcpy((char *)arg[1] + sizeof schedule->size, &schedule->policy,
+                   sizeof *schedule - sizeof schedule->size);
+        return error;
+    }
+    case SYS_setpriority:
+        schedule->nice = min_of(max_of((int)arg[2], -NICE_BASE), NICE_BASE - 1);
+        return 0;
+    case SYS_getpriority:
+        return NICE_BASE - schedule->nice;
+    case SYS_ioprio_set:
+        wishes->io_priority = (int)arg[2];
+        return 0;
+    default:
+        return wishes->io_priority;
+    }
+}
+
+/* Takes the lock if it returns a thread. 0 means the caller. */
+static struct thread *thread_lock(int id)
+{
+    spin_take(&threads.lock);
+    struct thread *thread = id ? thread_find(id) : thread_self;
+    if (!thread)
+        spin_drop(&threads.lock);
+    return thread;
+}
+
+static long wish(struct sys_call *call, int id)
+{
+    struct thread *thread = thread_lock(id);
+    if (!thread)
+        return sys_make(call);
+    long result;
+    /* For a program that has only ever had one thread, there is nobody else to affect. */
+    if (!thread->wishes && threads.count == 1 && thread == threads.leader && carrier_count == 1)
+        result = sys_make(call);
+    else
+        result = wishes_of(thread) ? wishes_call(thread->wishes, call) : -ENOMEM;
+    spin_drop(&threads.lock);
+    return result;
+}
+
+int clock_thread_id(clockid_t clock)
+{
+    if (clock != CLOCK_THREAD_CPUTIME_ID && (clock >= 0 || !(clock & CLOCK_PER_THREAD)))
+        return 0;
+    int id = clock < 0 ? ~(clock >> 3) : 0;
+    return id ? id : thread_self->id;
+}
+
+/* The time for which it has held a carrier, or -1. */
+static int64_t cpu_time_of(int id)
+{
+    struct thread *thread = thread_lock(id);
+    if (!thread)
+        return -1;
+    int64_t time = load_relaxed(&thread->cpu_time);
+    if (thread == thread_self)
+        time += clock_now() - carrier_self->switched_at;
+    spin_drop(&threads.lock);
+    return time;
+}
+
+static long clock_call(struct sys_call *call)
+{
+    int id = clock_thread_id((clockid_t)call->arg[0]);
+    int64_t time = id ? cpu_time_of(id) : -1;
+    if (time < 0)
+        return sys_make(call);
+    call->arg[0] = CLOCK_MONOTONIC;
+    long error = sys_make(call);
+    if (!error && call->number == SYS_clock_gettime)
+        *(struct timespec *)call->arg[1] = timespec_from_ns(time);
+    return error;
+}
+
+static long usage_call(const struct sys_call *call)
+{
+    long error = sys_make(call);
+    if (!error && (int)call->arg[0] == RUSAGE_THREAD) {
+        struct rusage *usage = (struct rusage *)call->arg[1];
+        struct timespec time = timespec_from_ns(cpu_time_of(0));
+        usage->ru_utime = (struct timeval){time.tv_sec, time.tv_nsec / 1000};
+        usage->ru_stime = (struct timeval){0};
+    }
+    return error;
+}
+
+static long name_set(int id, const char *text, size_t size)
+{
+    char name[sizeof thread_self->name] = "";
+    memcpy(name, text, strnlen(text, min_of(size, sizeof name - 1)));
+    struct thread *thread = thread_lock(id);
+    if (!thread)
+        return -ESRCH;
+    memcpy(thread->name, name, sizeof name);
+    bool names_process = thread == threads.leader;
+    spin_drop(&threads.lock);
+    return names_process ? carrier_call(carrier_first, &SYS_CALL(prctl, PR_SET_NAME, name)) : 0;
+}
+
+/* The process stands in for any of its threads. */
+static int real_id(long id)
+{
+    struct thread *thread = (int)id > THREAD_ID_FIRST ? thread_lock((int)id) : NULL;
+    if (thread)
+        spin_drop(&threads.lock);
+    return thread ? threads.process_id : (int)id;
+}
+
+static long owner_call(struct sys_call *call)
+{
+    struct f_owner_ex owner = {F_OWNER_PID, 0};
+    if ((int)call->arg[1] == F_SETOWN) {
+        call->arg[2] = real_id(call->arg[2]);
+    } else if (call->arg[2] &&
+               (owner.pid = real_id(((struct f_owner_ex *)call->arg[2])->pid)) ==
+                   threads.process_id &&
+               ((struct f_owner_ex *)call->arg[2])->type != F_OWNER_PGRP) {
+        call->arg[2] = (long)&owner;
+    }
+    return sys_make(call);
+}
+
+long identity_call(struct sys_call *call)
+{
+    struct thread *self = thread_self;
+    long *arg = call->arg;
+    switch (call->number) {
+    case SYS_prctl:
+        if ((int)arg[0] == PR_SET_NAME)
+            return name_set(0, (const char *)arg[1], SIZE_MAX);
+        memcpy((void *)arg[1], self->name, sizeof self->name);
+        return 0;
+    case SYS_write: {
+        long error = name_set(self->name_target, (const char *)arg[1], arg[2]);
+        return error ? error : arg[2];
+    }
+    case SYS_clock_gettime:
+    case SYS_clock_getres:
+        return clock_call(call);
+    case SYS_getrusage:
+        return usage_call(call);
+    case SYS_get_robust_list: {
+        struct thread *thread = thread_lock((int)arg[0]);
+        if (!thread)
+            return sys_make(call);
+        struct robust_list_head *head = thread->robust_list;
+        spin_drop(&threads.lock);
+        long error = sys(get_robust_list, 0, arg[1], arg[2]);
+        return error ? error : (*(struct robust_list_head **)arg[1] = head, 0);
+    }
+    case SYS_setpriority:
+    case SYS_getpriority:
+        return (int)arg[0] == PRIO_PROCESS ? wish(call, (int)arg[1]) : sys_make(call);
+    case SYS_ioprio_set:
+    case SYS_ioprio_get:
+        return (int)arg[0] == IOPRIO_OF_PROCESS ? wish(call, (int)arg[1]) : sys_make(call);
+    case SYS_sched_setaffinity:
+    case SYS_sched_getaffinity:
+    case SYS_sched_setparam:
+    case SYS_sched_getparam:
+    case SYS_sched_setscheduler:
+    case SYS_sched_getscheduler:
+    case SYS_sched_setattr:
+    case SYS_sched_getattr:
+        return wish(call, (int)arg[0]);
+    case SYS_fcntl:
+        return owner_call(call);
+    case SYS_capget: {
+        struct __user_cap_header_struct *header = (void *)arg[0];
+        if (!header || header->pid <= THREAD_ID_FIRST)
+            return sys_make(call);
+        return sys(capget,
+                   &((struct __user_cap_header_struct){header->version, real_id(header->pid)}),
+                   arg[1]);
+    }
+    case SYS_perf_event_open:
+        arg[1] = real_id(arg[1]);
+        return io_call(call);
+    default:
+        arg[0] = real_id(arg[0]);
+        return sys_make(call);
+    }
+}
+
+/* Opens a file that holds the thread's name. pthread_setname_np writes to it next. */
+static long name_open(int id, int flags)
+{
+    char line[sizeof thread_self->name + 1];
+    struct thread *thread = thread_lock(id);
+    if (!thread)
+        return -ENOENT;
+    char *end = stpcpy(line, thread->name);
+    spin_drop(&threads.lock);
+    *end++ = '\n';
+    long fd = io_note_new(sys(memfd_create, "comm", flags & O_CLOEXEC ? MFD_CLOEXEC : 0));
+    sys(pwrite64, fd, line, end - line, 0);
+    if (fd >= 0 && (flags & O_ACCMODE) != O_RDONLY) {
+        thread_self->name_fd = (int)fd;
+        thread_self->name_target = id;
+    }
+    return fd;
+}
+
+static NOINLINE long proc_call(struct sys_call *call, long *path_arg, int open_flags)
+{
+    const char *path = (const char *)*path_arg, *task = strstr(path, "/task/");
+    bool own = !strncmp(path, "/proc/thread-self/", strlen("/proc/thread-self/"));
+    char *rest = (char *)path + strlen("/proc/thread-self");
+    long id = own ? thread_self->id
+                  : strtol(task ? task + strlen("/task/") : path + strlen("/proc/"), &rest, 10);
+    if (open_flags > 0 && (open_flags & O_ACCMODE) != O_RDONLY && strstr(path, "/attr/"))
+        security_require_alone("a write to /proc/self/attr");
+    if (id > INT_MAX || real_id(id) != threads.process_id)
+        return io_call(call);
+    if (open_flags >= 0 && !strcmp(rest, "/comm") && (own || task))
+        return name_open((int)id, open_flags);
+    char real[128];
+    if (id != threads.process_id && snprintf(real, sizeof real, "/proc/self/task/%d%s",
+                                             threads.process_id, rest) < (int)sizeof real)
+        *path_arg = (long)real;
+    return io_call(call);
+}
+
+long identity_path_call(struct sys_call *call)
+{
+    long *path_arg = &call->arg[call->number != SYS_open];
+    const char *path = (const char *)*path_arg;
+    if (likely((uintptr_t)path < sys_page_size() || strncmp(path, "/proc/", strlen("/proc/")) != 0))
+        return io_call(call);
+    bool opens = call->number == SYS_open || call->number == SYS_openat;
+    return proc_call(call, path_arg, opens ? (int)path_arg[1] & INT_MAX : -1);
+}

@@ -1,0 +1,21 @@
+/* Calls that name a thread: its name, CPU time, priority and affinity, and its folder in /proc.
+ * Priority and affinity are remembered and not applied, since they would hold for every thread. */
+#ifndef CORUN_IDENTITY_H
+#define CORUN_IDENTITY_H
+
+#include "corun/thread.h"
+
+#include <time.h>
+
+long identity_call(struct sys_call *call);
+/* open and stat. */
+long identity_path_call(struct sys_call *call);
+
+/* The thread whose CPU clock this is, or 0. */
+int clock_thread_id(clockid_t clock);
+
+/* Under the lock. False if memory has run out. */
+bool identity_inherit(struct thread *thread, const struct thread *parent);
+void identity_free(struct thread *thread);
+
+#endif

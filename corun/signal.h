@@ -1,0 +1,80 @@
+/* Signals as the program sees them: dispositions, and each thread's mask and pending set.
+ *
+ * The first carrier really blocks what every thread blocks, so such a signal waits in the kernel,
+ * where signalfd and exec find it. Any other either takes its default action there, or reaches our
+ * handler and is queued here for a thread that will have it. */
+#ifndef CORUN_SIGNAL_H
+#define CORUN_SIGNAL_H
+
+#include "corun/thread.h"
+
+#define FAULT_SIGNALS                                                                              \
+    (SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGILL) | SIGNAL_BIT(SIGFPE) |          \
+     SIGNAL_BIT(SIGTRAP) | SIGNAL_BIT(SIGSYS))
+/* The kernel aims these at the thread that caused them, so we must always hear of them. */
+#define NEVER_BLOCKED (FAULT_SIGNALS | SIGNAL_BIT(SIGPIPE) | SIGNAL_BIT(SIGXFSZ))
+
+/* The kernel's struct sigaction. */
+struct action {
+    void (*handler)(int, siginfo_t *, void *);
+    unsigned long flags;
+    void (*restorer)(void);
+    signal_set mask;
+};
+
+INLINE bool action_has_handler(const struct action *action)
+{
+    return (uintptr_t)action->handler > (uintptr_t)SIG_IGN;
+}
+
+/* corun/action.c */
+
+/* Takes over the kernel's dispositions. */
+void actions_adopt(void);
+/* Gives the program's back to the kernel; with `only_ignored`, for a process that will lose its
+ * handlers. Writes no memory. */
+void actions_hand_back(bool only_ignored);
+/* Undoes that, after an exec that failed. */
+void actions_reinstall(void);
+long action_call(int number, const struct action *action, struct action *old);
+/* Under the lock. */
+bool action_ignores(int number);
+/* Under the lock. The disposition for one delivery, which SA_RESETHAND then resets. */
+struct action action_use(int number);
+struct action action_peek(int number);
+/* For a fault that has no handler. The process dies when ours returns. */
+void action_die(int number, const siginfo_t *info);
+/* Takes the default action: dies, stops or returns. */
+void action_take_default(int number, const siginfo_t *info);
+
+/* corun/signal.c */
+
+void signals_adopt(struct thread *first, signal_set mask);
+/* Under the lock. */
+void signals_inherit(struct thread *thread, const struct thread *parent);
+void signals_leave(struct thread *thread);
+/* Under the lock. */
+void signals_discard(int number);
+
+/* Sets the caller's mask. */
+void mask_set(signal_set mask);
+long mask_call(int how, const signal_set *mask, signal_set *old);
+
+/* Queues a signal for the thread with this id, or with 0 for the process. Returns 0 or -errno. */
+long signal_send(int id, const siginfo_t *info);
+/* What this carrier should really block. */
+signal_set signals_kernel_mask(void);
+/* Queues what this carrier's handler has caught, and brings its mask up to date. */
+void signals_collect(void);
+
+/* Takes the caller's next signal that is not blocked or ignored. */
+bool signal_next(siginfo_t *info, struct action *action);
+signal_set signals_pending(void);
+long signal_wait(const signal_set *set, siginfo_t *info, const struct timespec *timeout);
+/* Moves the caller's pending signals to the kernel, for exec. */
+void signals_hand_back(void);
+
+/* The signals that any signalfd reads. */
+extern INTERNAL signal_set signalfd_signals;
+
+#endif
