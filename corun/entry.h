@@ -1,4 +1,4 @@
-/* The ways into and out of the runtime, for the program's threads. entry.S has the assembly.
+/* The ways into and out of the runtime, for the program's threads. trampoline.S has the assembly.
  *
  * A system call arrives by a trap (SIGSYS), or by the trampoline once its site has been rewritten.
  * Both hand over the registers as a gregset_t. */

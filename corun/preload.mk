@@ -5,7 +5,7 @@ endif
 # initfirst: another library's constructor may start a thread.
 $(PRELOAD): $(RUNTIME) $(call objects,$(wildcard corun/*.[cS])) corun/preload.map
 	@mkdir -p $(@D)
-	$(CC) $(SHARED_FLAGS) -Wl,-z,initfirst,--version-script=corun/preload.map $(filter %.o,$^) -o $@
+	$(CC) $(SHARED_FLAGS) -Wl,-z,initfirst,-z,defs,--version-script=corun/preload.map $(filter %.o,$^) -o $@
 
 # The names of the system calls, from the kernel's header.
 $(BUILD)/obj/corun/calls.o: LIB_CFLAGS += -iquote $(BUILD)/obj

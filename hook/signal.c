@@ -42,7 +42,7 @@ EXPORT sighandler_t __sysv_signal(int number, sighandler_t handler)
 }
 
 HOOK_ALIAS(sysv_signal, __sysv_signal);
-HOOK_ALIAS(bsd_signal, signal);
+HOOK_ALIAS(bsd_signal, signal) __attribute__((nothrow, leaf));
 HOOK_ALIAS(ssignal, signal);
 
 void __longjmp_chk(sigjmp_buf target, int value) __attribute__((noreturn));
