@@ -58,10 +58,12 @@ static void evict(void)
     EXPECT_OK(posix_fadvise(file, 0, 0, POSIX_FADV_DONTNEED));
 }
 
-/* A file system in memory has no cache to miss. */
+/* A file system in memory has no cache to miss, and one that refuses RWF_NOWAIT does not tell. */
 static bool can_evict(void)
 {
     unsigned char resident;
+    if (preadv2(file, &(struct iovec){&resident, 1}, 1, 0, RWF_NOWAIT) < 0 && errno != EAGAIN)
+        return false;
     evict();
     void *page = mmap(NULL, 1, PROT_READ, MAP_SHARED, file, 0);
     EXPECT_OK(mincore(page, 1, &resident));
