@@ -11,6 +11,14 @@
 
 enum { LOOKS_PER_LIMIT = 4 };
 
+#ifdef UNDER_TSAN
+void AnnotateIgnoreReadsBegin(const char *file, int line);
+void AnnotateIgnoreReadsEnd(const char *file, int line);
+#define RACY_READS(edge) AnnotateIgnoreReads##edge(__FILE__, __LINE__)
+#else
+#define RACY_READS(edge) ((void)0)
+#endif
+
 struct sighting {
     uint64_t switches;
     int64_t since;
@@ -26,8 +34,7 @@ static struct {
 
 /* Reads another thread's state as it changes. A name is freed under memory_lock, so holding that
  * keeps it mapped. */
-__attribute__((no_sanitize("thread"))) static void env_look(env_t *env, struct sighting *last,
-                                                            int64_t now, int64_t limit)
+static void env_look(env_t *env, struct sighting *last, int64_t now, int64_t limit)
 {
     uint64_t switches = load_relaxed(&env->switches);
     routine_t *co = load_relaxed(&env->current);
@@ -69,9 +76,11 @@ static void *watchdog_main(void *unused)
             capacity = more ? count : capacity;
         }
         int64_t now = clock_now();
+        RACY_READS(Begin);
         for (env_t *env = newest; env; env = env->post.next)
             if (--count < capacity)
                 env_look(env, &sightings[count], now, limit);
+        RACY_READS(End);
         kthread_sleep(&watchdog.changes, changes, deadline_after(limit / LOOKS_PER_LIMIT));
     }
     pool_free(sightings, capacity * sizeof *sightings);
