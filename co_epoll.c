@@ -83,6 +83,17 @@ static NOINLINE void use_follow(struct fd_use *use, env_t *env)
         (struct fd_use){ghost->fd, ghost->generation, fd_find(ghost->fd), NULL, ghost, use->queue};
 }
 
+NOINLINE bool fd_give_way(env_t *env, int fd)
+{
+    struct fd_entry *entry = fd_calls_outlive_close ? NULL : fd_find(fd);
+    /* Only for a watched number does fd_retire tell a vfork child's close from ours. */
+    if (entry && !load_relaxed(&entry->watcher))
+        store_relaxed(&entry->watcher, env);
+    uint32_t generation = entry ? load_relaxed(&entry->generation) : 0;
+    wait_be_fair(env);
+    return !entry || load_relaxed(&entry->generation) == generation;
+}
+
 int fd_wait(struct fd_use *use, uint32_t events, const char *what, int64_t deadline)
 {
     env_t *env = env_peek();
@@ -136,8 +147,14 @@ void fd_enlist(env_t *env, int fd, uint32_t events, struct waiter *waiter)
         return;
     spin_t *held = fd_lock(env, entry);
     entry_note_watcher(entry, env);
-    wait_enlist(&entry->queue[FD_WATCHERS], held, waiter, (void *)(uintptr_t)events);
+    uintptr_t data = (uintptr_t)load_relaxed(&entry->generation) << 32 | events;
+    wait_enlist(&entry->queue[FD_WATCHERS], held, waiter, (void *)data);
     spin_drop(held);
+}
+
+bool fd_was_closed(int fd, const struct waiter *waiter)
+{
+    return waiter->lock && load_relaxed(&fd_find(fd)->generation) != (uintptr_t)waiter->data >> 32;
 }
 
 /* poll and epoll number their events alike. */
@@ -169,9 +186,12 @@ int fds_wait(env_t *env, const struct pollfd *fds, size_t count, const char *wha
     co->wait->fd = count ? fds[0].fd : -1;
     error = wait_park(env);
     co->wait->fd = -1;
-    for (size_t i = 0; error == EBADF && i < count; i++)
-        if (waiter_won(&waiters[i]))
+    for (size_t i = 0; (!error || error == EBADF) && i < count; i++) {
+        if (fd_was_closed(fds[i].fd, &waiters[i])) {
             *closed = i;
+            return EBADF;
+        }
+    }
     return retry_result(co, error, until, deadline);
 }
 

@@ -21,6 +21,14 @@ INLINE struct fd_use fd_use_begin(int fd, struct fd_entry *entry, enum fd_queue 
     return (struct fd_use){fd, load_relaxed(&entry->generation), entry, NULL, NULL, queue};
 }
 
+/* wait_be_fair for a call on `fd`. False if the number was closed meanwhile: it may mean another
+ * file by now, so the call must fail as a parked one would. */
+bool fd_give_way(env_t *env, int fd);
+INLINE bool fd_be_fair(env_t *env, int fd)
+{
+    return likely(++env->calls_without_wait <= CALLS_PER_TURN) || fd_give_way(env, fd);
+}
+
 /* Parks until trying again is worthwhile. `events` are poll's. Returns 0, EBADF or a wait's error.
  */
 int fd_wait(struct fd_use *use, uint32_t events, const char *what, int64_t deadline);
@@ -38,6 +46,8 @@ INLINE void fd_use_end(struct fd_use *use)
  * with EBADF. */
 int64_t fd_arm(env_t *env, int fd, uint32_t events, int64_t deadline);
 void fd_enlist(env_t *env, int fd, uint32_t events, struct waiter *waiter);
+/* After the wait: whether `fd` has been closed since fd_enlist, perhaps after the wake. */
+bool fd_was_closed(int fd, const struct waiter *waiter);
 
 /* poll(2) with no wait. */
 long fds_poll_now(struct pollfd *fds, size_t count);

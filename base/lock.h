@@ -1,4 +1,5 @@
-/* Locks for a few instructions' work. Nobody parks or takes a second `struct lock` under one. */
+/* Locks for a few instructions' work. Nobody parks under one, and whoever needs two takes them in
+ * the order of their addresses. */
 #ifndef BASE_LOCK_H
 #define BASE_LOCK_H
 

@@ -4,6 +4,7 @@
 #include "corun/carrier.h"
 #include "corun/futex.h"
 #include "corun/identity.h"
+#include "corun/proc.h"
 #include "corun/process.h"
 #include "corun/security.h"
 #include "corun/signal.h"
@@ -276,7 +277,7 @@ long call_perform(long number, greg_t *registers)
     case SYS_openat:
     case SYS_newfstatat:
     case SYS_statx:
-        return identity_path_call(&call);
+        return proc_path_call(&call);
     case SYS_write:
         return unlikely((int)arg[0] == self->name_fd && self->name_fd >= 0)
                    ? identity_call(&call)

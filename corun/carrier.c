@@ -13,6 +13,7 @@
 #include <sched.h>
 #include <sys/prctl.h>
 
+#define SHORT_STRETCH (200 * MICROSECOND)
 #define TIME_SLICE (10 * MILLISECOND)
 enum {
     CARRIER_STACK = 128 << 10,
@@ -40,20 +41,42 @@ uint32_t protection_keys_read(void)
     return keys;
 }
 
+int64_t carrier_cpu_time(void)
+{
+    struct timespec time = {0};
+    sys(clock_gettime, CLOCK_THREAD_CPUTIME_ID, &time);
+    return timespec_to_ns(&time);
+}
+
+void carrier_charge(bool exactly)
+{
+    struct carrier *self = carrier_self;
+    int64_t now = clock_now(), used = now - self->charged_at;
+    self->charged_at = now;
+    if (!self->running)
+        return;
+    /* The CPU clock costs a system call. Over a short stretch the carrier has surely been running.
+     */
+    if (exactly || used > SHORT_STRETCH) {
+        int64_t total = carrier_cpu_time();
+        used = max_of(min_of(used, total - self->charged), 0);
+        self->charged = total - used;
+    }
+    self->charged += used;
+    counter_add(&self->running->cpu_time, used);
+}
+
 /* What the kernel switches between threads, beyond the registers. */
 static void on_switch(env_t *env, routine_t *to)
 {
     struct carrier *self = carrier_self;
     struct thread *from = self->running, *next = to == env->main ? NULL : to->arg;
-    int64_t now = clock_now();
+    carrier_charge(false);
     uint32_t keys = protection_keys_read();
-    if (from) {
-        counter_add(&from->cpu_time, now - self->switched_at);
+    if (from)
         from->protection_keys = keys;
-    }
     if (next && next->protection_keys != keys)
         __asm__ volatile("wrpkru" : : "a"(next->protection_keys), "c"(0), "d"(0) : "memory");
-    self->switched_at = now;
     self->running = next;
     self->slice_over = false;
     char *tls = next ? next->tls : self->tls;
@@ -201,7 +224,8 @@ void carrier_engage(void)
 {
     struct carrier *self = carrier_self;
     self->running = thread_self;
-    self->switched_at = clock_now();
+    self->charged_at = clock_now();
+    self->charged = carrier_cpu_time();
     stack_t stack = {.ss_sp = self->signal_stack->low,
                      .ss_size = (char *)self->signal_stack - self->signal_stack->low};
     sys(sigaltstack, &stack, NULL);

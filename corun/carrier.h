@@ -22,7 +22,7 @@ struct carrier {
     void *(*fn)(void *);
     void *arg;
     int slice_timer;
-    int64_t switched_at;
+    int64_t charged_at, charged; /* when, and up to what CPU time, threads have been charged */
     struct thread *running, *buried;
 
     const struct sys_call *request;
@@ -56,6 +56,10 @@ long carrier_call(struct carrier *carrier, const struct sys_call *call);
 long carriers_call(const struct sys_call *call);
 /* The handler's side of those. */
 void carrier_serve(ucontext_t *context);
+
+int64_t carrier_cpu_time(void);
+/* Adds to the running thread's CPU time. */
+void carrier_charge(bool exactly);
 
 /* Makes the carrier of `env` look at its running thread. */
 void carrier_poke(const env_t *env);

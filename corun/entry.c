@@ -19,6 +19,7 @@ enum {
     RED_ZONE = 128,
     SYSCALL_SIZE = 2,
     XSAVE_SIZE_AT = 468,
+    XSAVE_PROTECTION_KEYS = 1 << 9,
     KERNEL_CONTEXT_SIZE = offsetof(ucontext_t, uc_sigmask) + sizeof(signal_set),
     STACK_AUTODISARM = (int)(1U << 31),
 };
@@ -45,6 +46,7 @@ static NOINLINE void attend(void)
         signals_collect();
         if (carrier_self->slice_over) {
             carrier_self->slice_over = false;
+            carrier_charge(false);
             carrier_self->env->budget = 0;
             co_sched_yield();
         }
@@ -197,6 +199,17 @@ __attribute__((noreturn)) static void leave(ucontext_t *context, long number)
     frame_resume(context);
 }
 
+/* The kernel resets these for a handler. The call must see the thread's, and a new thread inherit
+ * them. */
+static void controls_restore(const ucontext_t *context)
+{
+    const struct _libc_fpstate *state = context->uc_mcontext.fpregs;
+    __asm__ volatile("ldmxcsr %0; fldcw %1; xrstor64 %2"
+                     :
+                     : "m"(state->mxcsr), "m"(state->cwd), "m"(*state), "a"(XSAVE_PROTECTION_KEYS),
+                       "d"(0));
+}
+
 __attribute__((noreturn)) static void on_trap(ucontext_t *context)
 {
     greg_t *registers = context->uc_mcontext.gregs;
@@ -213,6 +226,7 @@ __attribute__((noreturn)) static void on_trap(ucontext_t *context)
         mask_set(*mask_in(context));
         number = NO_CALL;
     } else {
+        controls_restore(context);
         stats_count_trap(number);
         patch_site((char *)registers[REG_RIP] - SYSCALL_SIZE, number);
         registers[REG_RAX] = call_perform(number, registers);

@@ -3,17 +3,13 @@
 #include "base/clock.h"
 #include "base/pool.h"
 #include "corun/carrier.h"
-#include "corun/security.h"
 #include "io/io.h"
 
 #include <fcntl.h>
-#include <limits.h>
 #include <linux/capability.h>
 #include <sched.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 
 enum { CLOCK_PER_THREAD = 4, NICE_BASE = 20, IOPRIO_OF_PROCESS = 1 };
@@ -137,16 +133,6 @@ static long wishes_call(struct wishes *wishes, const struct sys_call *call)
     }
 }
 
-/* Takes the lock if it returns a thread. 0 means the caller. */
-static struct thread *thread_lock(int id)
-{
-    spin_take(&threads.lock);
-    struct thread *thread = id ? thread_find(id) : thread_self;
-    if (!thread)
-        spin_drop(&threads.lock);
-    return thread;
-}
-
 static long wish(struct sys_call *call, int id)
 {
     struct thread *thread = thread_lock(id);
@@ -170,15 +156,15 @@ int clock_thread_id(clockid_t clock)
     return id ? id : thread_self->id;
 }
 
-/* The time for which it has held a carrier, or -1. */
+/* -1 if it is no thread of ours. */
 static int64_t cpu_time_of(int id)
 {
     struct thread *thread = thread_lock(id);
     if (!thread)
         return -1;
-    int64_t time = load_relaxed(&thread->cpu_time);
     if (thread == thread_self)
-        time += clock_now() - carrier_self->switched_at;
+        carrier_charge(true);
+    int64_t time = load_relaxed(&thread->cpu_time);
     spin_drop(&threads.lock);
     return time;
 }
@@ -221,8 +207,7 @@ static long name_set(int id, const char *text, size_t size)
     return names_process ? carrier_call(carrier_first, &SYS_CALL(prctl, PR_SET_NAME, name)) : 0;
 }
 
-/* The process stands in for any of its threads. */
-static int real_id(long id)
+int identity_real_id(long id)
 {
     struct thread *thread = (int)id > THREAD_ID_FIRST ? thread_lock((int)id) : NULL;
     if (thread)
@@ -234,9 +219,9 @@ static long owner_call(struct sys_call *call)
 {
     struct f_owner_ex owner = {F_OWNER_PID, 0};
     if ((int)call->arg[1] == F_SETOWN) {
-        call->arg[2] = real_id(call->arg[2]);
+        call->arg[2] = identity_real_id(call->arg[2]);
     } else if (call->arg[2] &&
-               (owner.pid = real_id(((struct f_owner_ex *)call->arg[2])->pid)) ==
+               (owner.pid = identity_real_id(((struct f_owner_ex *)call->arg[2])->pid)) ==
                    threads.process_id &&
                ((struct f_owner_ex *)call->arg[2])->type != F_OWNER_PGRP) {
         call->arg[2] = (long)&owner;
@@ -293,64 +278,16 @@ long identity_call(struct sys_call *call)
         struct __user_cap_header_struct *header = (void *)arg[0];
         if (!header || header->pid <= THREAD_ID_FIRST)
             return sys_make(call);
-        return sys(capget,
-                   &((struct __user_cap_header_struct){header->version, real_id(header->pid)}),
-                   arg[1]);
+        return sys(
+            capget,
+            &((struct __user_cap_header_struct){header->version, identity_real_id(header->pid)}),
+            arg[1]);
     }
     case SYS_perf_event_open:
-        arg[1] = real_id(arg[1]);
+        arg[1] = identity_real_id(arg[1]);
         return io_call(call);
     default:
-        arg[0] = real_id(arg[0]);
+        arg[0] = identity_real_id(arg[0]);
         return sys_make(call);
     }
-}
-
-/* Opens a file that holds the thread's name. pthread_setname_np writes to it next. */
-static long name_open(int id, int flags)
-{
-    char line[sizeof thread_self->name + 1];
-    struct thread *thread = thread_lock(id);
-    if (!thread)
-        return -ENOENT;
-    char *end = stpcpy(line, thread->name);
-    spin_drop(&threads.lock);
-    *end++ = '\n';
-    long fd = io_note_new(sys(memfd_create, "comm", flags & O_CLOEXEC ? MFD_CLOEXEC : 0));
-    sys(pwrite64, fd, line, end - line, 0);
-    if (fd >= 0 && (flags & O_ACCMODE) != O_RDONLY) {
-        thread_self->name_fd = (int)fd;
-        thread_self->name_target = id;
-    }
-    return fd;
-}
-
-static NOINLINE long proc_call(struct sys_call *call, long *path_arg, int open_flags)
-{
-    const char *path = (const char *)*path_arg, *task = strstr(path, "/task/");
-    bool own = !strncmp(path, "/proc/thread-self/", strlen("/proc/thread-self/"));
-    char *rest = (char *)path + strlen("/proc/thread-self");
-    long id = own ? thread_self->id
-                  : strtol(task ? task + strlen("/task/") : path + strlen("/proc/"), &rest, 10);
-    if (open_flags > 0 && (open_flags & O_ACCMODE) != O_RDONLY && strstr(path, "/attr/"))
-        security_require_alone("a write to /proc/self/attr");
-    if (id > INT_MAX || real_id(id) != threads.process_id)
-        return io_call(call);
-    if (open_flags >= 0 && !strcmp(rest, "/comm") && (own || task))
-        return name_open((int)id, open_flags);
-    char real[128];
-    if (id != threads.process_id && snprintf(real, sizeof real, "/proc/self/task/%d%s",
-                                             threads.process_id, rest) < (int)sizeof real)
-        *path_arg = (long)real;
-    return io_call(call);
-}
-
-long identity_path_call(struct sys_call *call)
-{
-    long *path_arg = &call->arg[call->number != SYS_open];
-    const char *path = (const char *)*path_arg;
-    if (likely((uintptr_t)path < sys_page_size() || strncmp(path, "/proc/", strlen("/proc/")) != 0))
-        return io_call(call);
-    bool opens = call->number == SYS_open || call->number == SYS_openat;
-    return proc_call(call, path_arg, opens ? (int)path_arg[1] & INT_MAX : -1);
 }

@@ -1,4 +1,4 @@
-/* Calls that name a thread: its name, CPU time, priority and affinity, and its folder in /proc.
+/* Calls that name a thread: its name, CPU time, priority and affinity.
  * Priority and affinity are remembered and not applied, since they would hold for every thread. */
 #ifndef CORUN_IDENTITY_H
 #define CORUN_IDENTITY_H
@@ -8,8 +8,9 @@
 #include <time.h>
 
 long identity_call(struct sys_call *call);
-/* open and stat. */
-long identity_path_call(struct sys_call *call);
+
+/* The id to give the kernel: the process stands in for any of its threads. */
+int identity_real_id(long id);
 
 /* The thread whose CPU clock this is, or 0. */
 int clock_thread_id(clockid_t clock);

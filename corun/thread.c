@@ -47,6 +47,15 @@ struct thread *thread_find(int id)
     return thread;
 }
 
+struct thread *thread_lock(int id)
+{
+    spin_take(&threads.lock);
+    struct thread *thread = id ? thread_find(id) : thread_self;
+    if (!thread)
+        spin_drop(&threads.lock);
+    return thread;
+}
+
 static void id_insert(struct thread *thread)
 {
     thread->next = *bucket_of(thread->id);
@@ -148,7 +157,7 @@ bool thread_adopt(env_t *env)
         return false;
     sys(get_robust_list, 0, &self->robust_list, &(size_t){0});
     sys(prctl, PR_GET_NAME, self->name);
-    self->cpu_time = clock_read(CLOCK_THREAD_CPUTIME_ID);
+    self->cpu_time = carrier_cpu_time();
     self->co->resumer = NULL;
     routine_set_state(self->co, ROUTINE_RUNNING);
     env->current = self->co;

@@ -61,6 +61,9 @@ enum { THREAD_ID_FIRST = 1 << 22, THREAD_ID_LIMIT = 1 << 28 };
 /* Under the lock. NULL if it is none of ours. */
 struct thread *thread_find(int id);
 
+/* Takes the lock if it returns a thread. 0 means the caller. */
+struct thread *thread_lock(int id);
+
 /* Makes the caller the first thread, of `env`. False if memory has run out. */
 bool thread_adopt(env_t *env);
 

@@ -234,6 +234,7 @@ static struct hostent *host_lookup_kept(void (*run)(struct job *), const void *k
     int result = host_key_made ? ERANGE : ENOMEM, host_error = NETDB_INTERNAL;
     for (size_t size = 1024; result == ERANGE; size *= 2) {
         free(host);
+        found = NULL;
         host = malloc(sizeof *host + size);
         result = host ? host_lookup(run, key, key_size, family, host, (char *)(host + 1), size,
                                     &found, &host_error)

@@ -168,6 +168,8 @@ static int cond_park(pthread_cond_t *cond, pthread_mutex_t *mutex, clockid_t clo
         contest_wake(cond, ADDRESS_ANY, 1);
     if (!relock && !error)
         error = wait_park(co->env);
+    else if (!relock && error == ENOMEM)
+        co_sched_yield();
     co->shielded = shielded;
     if (relock || (relock = pthread_mutex_lock(mutex)))
         return relock;

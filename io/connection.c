@@ -43,9 +43,12 @@ static long accept_attempt(int fd, struct fd_entry *entry, struct sys_call *call
 
 long io_accept(int fd, struct sockaddr *address, socklen_t *length, int flags)
 {
-    wait_be_fair(env_peek());
+    if (!fd_be_fair(env_peek(), fd))
+        return -EBADF;
     struct sys_call call = SYS_CALL(accept4, fd, address, length, flags);
     struct fd_entry *entry = describe(fd);
+    if (unlikely(!entry) && describe_starved(fd))
+        return -ENOMEM;
     if (!entry || flags & ~(SOCK_NONBLOCK | SOCK_CLOEXEC) || is_nonblocking(fd, entry) ||
         !is_listening(fd, entry))
         return io_note_accepted(sys_make(&call), fd, flags);
@@ -80,6 +83,8 @@ long io_connect(int fd, const struct sockaddr *address, socklen_t length)
 {
     struct sys_call call = SYS_CALL(connect, fd, address, length);
     struct fd_entry *entry = describe(fd);
+    if (unlikely(!entry) && describe_starved(fd))
+        return -ENOMEM;
     if (!entry || is_nonblocking(fd, entry))
         return sys_make(&call);
     struct blocking blocking = blocking_begin(fd, entry, FD_WATCHERS);

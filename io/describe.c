@@ -79,6 +79,12 @@ NOINLINE struct fd_entry *describe_anew(int fd)
     return entry;
 }
 
+COLD bool describe_starved(int fd)
+{
+    struct stat status;
+    return !sys(fstat, fd, &status) && !S_ISDIR(status.st_mode) && !kind_of_file(&status, 0);
+}
+
 bool flags_are_ours(int fd, long flags)
 {
     return flags >= 0 && (flags & OUR_NONBLOCK) == OUR_NONBLOCK && socket_option(fd, SO_TYPE);

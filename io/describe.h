@@ -43,8 +43,11 @@ enum kind kind_by_file_system(int fd);
 
 struct fd_entry *describe_anew(int fd);
 
-/* The descriptor's entry, with its kind known. NULL if it is not open, or memory has run out: then
- * just make the call. */
+/* After describe gave NULL: whether that was for lack of memory and a call on `fd` could wait. Then
+ * fail with -ENOMEM, since the call would block the thread. Otherwise just make it. */
+bool describe_starved(int fd);
+
+/* The descriptor's entry, with its kind known. NULL if it is not open, or memory has run out. */
 INLINE struct fd_entry *describe(int fd)
 {
     struct fd_entry *entry = fd_find(fd);

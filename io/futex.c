@@ -75,13 +75,23 @@ long io_futex(uint32_t *word, int operation, uint32_t value, const struct timesp
     case FUTEX_WAKE_BITSET:
         return futex_wake(word, private, value3, (int)value);
     case FUTEX_REQUEUE:
-    case FUTEX_CMP_REQUEUE:
+    case FUTEX_CMP_REQUEUE: {
+        /* The kernel checks the arguments and the value, and moves its own waiters. */
+        long count = sys_make(&call);
+        if (count >= 0 && !handler_depth) {
+            count += address_wake(word, ADDRESS_ANY, (int)value);
+            count += address_requeue(word, word2, (int)(intptr_t)timeout);
+        }
+        return count;
+    }
     case FUTEX_WAKE_OP: {
-        /* The kernel does the compare or the arithmetic. Waking too many is always allowed. */
-        long woken = sys_make(&call);
-        if (woken >= 0 && (operation & FUTEX_CMD_MASK) == FUTEX_WAKE_OP)
-            woken += address_wake(word2, ADDRESS_ANY, INT32_MAX);
-        return woken < 0 ? woken : woken + address_wake(word, ADDRESS_ANY, INT32_MAX);
+        /* It does the arithmetic too, but does not say how the comparison went. A wake too many is
+         * always allowed. */
+        long count = sys_make(&call);
+        if (count >= 0 && !handler_depth)
+            count += address_wake(word, ADDRESS_ANY, max_of((int)value, 1)) +
+                     address_wake(word2, ADDRESS_ANY, max_of((int)(intptr_t)timeout, 1));
+        return count;
     }
     default:
         return sys_make(&call);

@@ -65,8 +65,10 @@ static void job_perform(struct helper *self, struct job *job)
     routine_t *co = job->parked && wait_claim(job->parked) ? job->parked : NULL;
     job->state = JOB_DONE;
     spin_drop(&pool.lock);
-    if (co)
-        wait_wake(NULL, co, 0);
+    if (co) {
+        co->ctx.result = 0;
+        wait_wake_slow(NULL, co);
+    }
     if (disowned)
         job->discard(job);
     spin_take(&pool.lock);
@@ -271,7 +273,9 @@ static void job_lose(routine_t *co, void *unused)
 
 void helper_after_fork(env_t *survivor)
 {
-    if (survivor && pool.threads)
+    if (survivor && pool.threads) {
+        job_lose(survivor->main, NULL);
         table_for_each(survivor, job_lose, NULL);
+    }
     pool = (__typeof__(pool)){0};
 }

@@ -222,7 +222,8 @@ static long epoll_look(struct multiplex *self)
 long io_epoll_wait(int fd, struct epoll_event *events, int capacity, int64_t deadline,
                    const signal_set *mask)
 {
-    wait_be_fair(env_peek());
+    if (!fd_be_fair(env_peek(), fd))
+        return -EBADF;
     long ready = epoll_now(fd, events, capacity);
     if (ready || deadline == AT_ONCE)
         return ready;

@@ -8,6 +8,15 @@
 #include <sys/ioctl.h>
 #include <termios.h>
 
+/* eventfd, timerfd and signalfd refuse a buffer that cannot hold a record, and do not wait first.
+ */
+static bool read_is_too_short(int fd, const struct iovec *parts, int count)
+{
+    struct stat status;
+    return count == 1 && parts->iov_len < sizeof(uint64_t) && !sys(fstat, fd, &status) &&
+           !(status.st_mode & S_IFMT);
+}
+
 /* Asks poll first. Once it says yes, a read takes what there is, and a pipe has room for PIPE_BUF.
  */
 static long attempt_polled(int fd, struct fd_entry *entry, const struct request *request)
@@ -16,9 +25,11 @@ static long attempt_polled(int fd, struct fd_entry *entry, const struct request 
     struct sys_call call = request_call(request, fd, 0, &count);
     if (is_nonblocking(fd, entry))
         return sys_make(&call);
-    if (!events_now(fd, request->direction == IN ? POLLIN : POLLOUT))
-        return -EAGAIN;
     const struct iovec *parts = (const struct iovec *)call.arg[1];
+    if (!events_now(fd, request->direction == IN ? POLLIN : POLLOUT))
+        return request->direction == IN && read_is_too_short(fd, parts, count)
+                   ? call_nonblocking(fd, &call)
+                   : -EAGAIN;
     size_t size = 0;
     int fitting = 0;
     while (request->direction == OUT && fitting < count &&
@@ -45,6 +56,10 @@ static long attempt(int fd, struct fd_entry *entry, const struct request *reques
         /* ENOSYS is qemu-user's answer. */
         if (result != -EOPNOTSUPP && result != -ENOSYS)
             return result;
+        /* An emulator or a sandbox refuses before the kernel has looked at the access mode. */
+        if ((sys(fcntl, fd, F_GETFL) & O_ACCMODE) ==
+            (request->direction == IN ? O_WRONLY : O_RDONLY))
+            return -EBADF;
         fetch_or(&entry->known, refuses);
     }
     return attempt_polled(fd, entry, request);

@@ -141,9 +141,7 @@ INLINE long exchange_bytes(struct blocking *blocking, struct request *request, i
             if (unlikely(result))
                 break;
             skipped = false;
-        } else if (result <= 0 || kind == KIND_PACKETS) {
-            break;
-        } else if (!advance(request, result)) {
+        } else if (result <= 0 || kind == KIND_PACKETS || !advance(request, result)) {
             break;
         } else if (direction == IN) {
             bool more = unlikely(flags & MSG_WAITALL || load_relaxed(&low_water_in_use)) &&

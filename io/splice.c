@@ -57,6 +57,9 @@ long io_splice(const struct sys_call *original)
     struct sys_call call = *original;
     struct ends ends = ends_of(&call);
     struct fd_entry *entries[2] = {describe(ends.fd[IN]), describe(ends.fd[OUT])};
+    for (int i = IN; i <= OUT; i++)
+        if (unlikely(!entries[i]) && describe_starved(ends.fd[i]))
+            return -ENOMEM;
     if (!can_wait(entries[IN]) && !can_wait(entries[OUT]))
         return entries[IN] && entries[OUT] ? io_disk_call("sendfile", &call) : sys_make(&call);
 

@@ -62,9 +62,12 @@ static bool is_immediate(const struct request *request, enum kind kind)
 
 static NOINLINE long transfer(int fd, struct request *request)
 {
-    wait_be_fair(env_peek());
+    if (!fd_be_fair(env_peek(), fd))
+        return -EBADF;
     for (;;) {
         struct fd_entry *entry = describe(fd);
+        if (unlikely(!entry) && describe_starved(fd))
+            return -ENOMEM;
         enum kind kind = entry ? load_relaxed(&entry->kind) : KIND_PLAIN;
         if (unlikely(is_immediate(request, kind)))
             return plain_transfer(fd, request);
@@ -80,12 +83,15 @@ static NOINLINE long transfer(int fd, struct request *request)
 
 static long socket_call(int fd, struct request *request)
 {
-    wait_be_fair(env_peek());
+    if (!fd_be_fair(env_peek(), fd))
+        return -EBADF;
     struct fd_entry *entry = describe(fd);
     if (unlikely(entry && !kind_is_socket(load_relaxed(&entry->kind)))) {
         fd_distrust(entry);
         entry = describe(fd);
     }
+    if (unlikely(!entry) && describe_starved(fd))
+        return -ENOMEM;
     request->for_socket = true;
     return socket_transfer(fd, entry, request);
 }

@@ -112,26 +112,24 @@ void fd_retire(int fd, bool still_open)
             env_request_all(REQUEST_RECHECK);
         return;
     }
+    /* A vfork child shares our memory, but what it closes stays open for us. */
+    if (handler_in_vfork_child())
+        return;
     struct fd_ghost *ghost = still_open && load_relaxed(&entry->blocked) ? ghost_new(fd) : NULL;
     struct woken woken = {0};
     spin_t *held = fd_lock(env, entry);
-    bool waiters = entry->queue[FD_READERS].waiters.first ||
-                   entry->queue[FD_WRITERS].waiters.first ||
-                   entry->queue[FD_WATCHERS].waiters.first;
-    if (!waiters || !handler_in_vfork_child()) {
-        if (ghost && entry->blocked) {
-            ghost->users += entry->blocked;
-            ghost->unclaimed = entry->blocked;
-            ghost->closed_generation = entry->generation;
-            ghost->next = entry->ghosts;
-            entry->ghosts = ghost;
-        }
-        store_relaxed(&entry->blocked, 0);
-        store_relaxed(&entry->watcher, NULL);
-        fetch_add(&entry->generation, 1);
-        for (int i = 0; waiters && i < FD_QUEUES; i++)
-            waitq_claim_all(env, &entry->queue[i], &woken);
+    if (ghost && entry->blocked) {
+        ghost->users += entry->blocked;
+        ghost->unclaimed = entry->blocked;
+        ghost->closed_generation = entry->generation;
+        ghost->next = entry->ghosts;
+        entry->ghosts = ghost;
     }
+    store_relaxed(&entry->blocked, 0);
+    store_relaxed(&entry->watcher, NULL);
+    fetch_add(&entry->generation, 1);
+    for (int i = 0; i < FD_QUEUES; i++)
+        waitq_claim_all(env, &entry->queue[i], &woken);
     spin_drop(held);
     woken_wake(env, &woken, EBADF);
     if (ghost)

@@ -3,6 +3,7 @@
 #include "base/pool.h"
 #include "base/sys.h"
 #include "poll/epoll_set.h"
+#include "routine/handler.h"
 #include "sched/loop.h"
 #include "sched/wait.h"
 
@@ -199,7 +200,7 @@ static struct watcher *watcher_new(env_t *env)
 
 static bool watches_reach(struct watcher *watcher, int fd)
 {
-    if ((size_t)fd < watcher->watch_count)
+    if (watcher->watches && (size_t)fd < watcher->watch_count)
         return true;
     size_t count = (size_t)1 << log2_ceiling(fd + 64);
     struct watch *watches = pool_grow(watcher->watches, watcher->watch_count * sizeof *watches,
@@ -253,7 +254,7 @@ void watch_drop(env_t *env, int fd)
 {
     struct fd_entry *entry = fd_find(fd);
     /* epoll forgets a file when its last descriptor closes, and not before. */
-    if (entry && !fd_is_sole(entry) && watch_find(env, fd, entry))
+    if (entry && !fd_is_sole(entry) && watch_find(env, fd, entry) && !handler_in_vfork_child())
         watch_control(watcher_of(env), EPOLL_CTL_DEL, fd);
 }
 

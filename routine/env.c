@@ -14,7 +14,7 @@
 /* Absent from a program without C++. */
 __attribute__((weak, visibility("default"))) struct exception_state *__cxa_get_globals(void);
 
-THREAD_LOCAL env_t *env_of_thread;
+__attribute__((used)) THREAD_LOCAL env_t *env_of_thread;
 void (*env_request_handler)(env_t *env);
 static env_t *all_envs;
 

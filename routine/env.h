@@ -6,11 +6,20 @@
 
 extern INTERNAL THREAD_LOCAL env_t *env_of_thread;
 
-/* This thread's env, or NULL. After a switch use co->env instead: the coroutine may have moved, and
- * the compiler may remember the old thread's address. */
+/* This thread's env, or NULL. A coroutine may change thread in any switch. On ARM64 the compiler
+ * would keep the old thread's pointer in a register, so there it is read anew each time. */
 INLINE env_t *env_peek(void)
 {
+#ifdef __aarch64__
+    char *thread;
+    long offset;
+    __asm__("adrp %0, :gottprel:env_of_thread; ldr %0, [%0, #:gottprel_lo12:env_of_thread]"
+            : "=r"(offset));
+    __asm__ volatile("mrs %0, tpidr_el0" : "=r"(thread));
+    return *(env_t **)(thread + offset);
+#else
     return env_of_thread;
+#endif
 }
 
 env_t *env_attach(void);

@@ -107,8 +107,11 @@ void loop_gather(env_t *env, int64_t until)
     if (mail_handle(env, now) || env->parked != parked)
         until = AT_ONCE;
     caches_trim(env, now);
-    if (unlikely(env->starved.first))
+    if (unlikely(env->starved.first)) {
         task_feed_starved(env, now);
+        /* If they have ended, the loop's caller may have nothing left to wait for. */
+        until = env->starved.first ? until : AT_ONCE;
+    }
 
     bool idle = !env->runnable.first;
     if (idle && until > now) {

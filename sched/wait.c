@@ -138,11 +138,14 @@ int wait_on(env_t *env, struct waitq *queue, spin_t *held, const char *what, int
 
 static void waiter_withdraw(const env_t *env, struct waiter *waiter)
 {
-    struct waitq *queue = waiter->queue;
-    if (!queue)
+    if (!load_relaxed(&waiter->queue))
         return;
-    spin_t *held = lock_take(waiter->lock, holder_of(env));
-    list_remove(&queue->waiters, &waiter->link);
+    /* address_requeue may be moving it, under both locks. */
+    spin_t *held;
+    while (held = lock_take(load_relaxed(&waiter->lock), holder_of(env)),
+           lock_held_as(held) != load_relaxed(&waiter->lock))
+        spin_drop(held);
+    list_remove(&waiter->queue->waiters, &waiter->link);
     spin_drop(held);
 }
 
@@ -294,12 +297,35 @@ void sched_forget(routine_t *co)
     co->wait = NULL;
 }
 
+/* A thread that was left behind may have been changing the queue, so only `next` is trusted. */
+static void queue_keep_only(struct waitq *queue, const env_t *survivor)
+{
+    if (!queue)
+        return;
+    struct list all = queue->waiters;
+    queue->waiters.first = NULL;
+    list_for_each(link, &all) {
+        if (waiter_of(link)->co->env == survivor)
+            list_push(&queue->waiters, link);
+        else
+            waiter_of(link)->queue = NULL;
+    }
+}
+
+/* Its timer stays, in a wheel that nobody will look at again. */
 static void stranded_withdraw(routine_t *co, void *survivor)
 {
-    if (co->env != survivor && co->wait && (wait_claim(co) || co->state == ROUTINE_PARKED)) {
-        reasons_withdraw(survivor, co);
+    struct wait *wait = co->wait;
+    if (co->env == survivor || !wait)
+        return;
+    wait->claim = WAIT_CLAIMED;
+    queue_keep_only(wait->own.queue, survivor);
+    for (size_t i = 0; i < wait->other_count; i++)
+        queue_keep_only(wait->others[i].queue, survivor);
+    wait->other_count = 0;
+    wait->own.queue = NULL;
+    if (co->state == ROUTINE_PARKED)
         routine_set_state(co, ROUTINE_SUSPENDED);
-    }
 }
 
 void wait_after_fork(env_t *survivor)

@@ -68,8 +68,8 @@ void wait_on_many(routine_t *co, struct waiter *waiters, size_t count);
 
 INLINE void wait_enlist(struct waitq *queue, spin_t *held, struct waiter *waiter, void *data)
 {
-    waiter->lock = lock_held_as(held);
-    waiter->queue = queue;
+    store_relaxed(&waiter->lock, lock_held_as(held));
+    store_relaxed(&waiter->queue, queue);
     waiter->data = data;
     list_push(&queue->waiters, &waiter->link);
 }

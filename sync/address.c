@@ -175,6 +175,30 @@ int address_wake(const void *address, uint32_t mask, int count)
     return claimed;
 }
 
+int address_requeue(const void *from, const void *to, int count)
+{
+    if (from == to || !address_may_have_waiters(from))
+        return 0;
+    lock_holder holder = holder_of(env_peek());
+    struct shard *source = shard_of(from), *target = shard_of(to);
+    spin_t *low = lock_take(&min_of(source, target)->lock, holder);
+    spin_t *high = source == target ? NULL : lock_take(&max_of(source, target)->lock, holder);
+    /* Finding a queue frees the empty ones on the way, so the one that may be empty comes last. */
+    struct address_queue *old = *queue_find(source, from);
+    struct address_queue *new = old && old->queue.waiters.first ? queue_obtain(target, to) : NULL;
+    int moved = 0;
+    for (; new &&moved < count && old->queue.waiters.first; moved++) {
+        struct waiter *waiter = waiter_of(old->queue.waiters.first);
+        list_remove(&old->queue.waiters, &waiter->link);
+        wait_enlist(&new->queue, target > source ? high : low, waiter, waiter->data);
+    }
+    if (high)
+        spin_drop(high);
+    spin_drop(low);
+    /* Without memory, waking them is the safe thing. */
+    return old && !new ? address_wake(from, ADDRESS_ANY, count) : moved;
+}
+
 bool address_is_awaited(const void *address, uint32_t mask)
 {
     if (!address_may_have_waiters(address))

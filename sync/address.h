@@ -23,6 +23,9 @@ int address_wait(env_t *env, const uint32_t *word, uint32_t value, uint32_t mask
  * read-modify-write or a sequentially consistent store. */
 int address_wake(const void *address, uint32_t mask, int count);
 
+/* Moves up to `count` waiters to another address, and returns how many. */
+int address_requeue(const void *from, const void *to, int count);
+
 /* Whether a wake with this mask would find anyone. */
 bool address_is_awaited(const void *address, uint32_t mask);
 

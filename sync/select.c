@@ -108,8 +108,9 @@ static int cases_wait(routine_t *co, const co_case_t *cases, int count, struct w
     for (int i = 0; i < count; i++) {
         if (!waiter_won(&waiters[i]))
             continue;
-        if (on_descriptor(&cases[i]) && !error)
+        if (on_descriptor(&cases[i]) && !fd_was_closed(cases[i].fd, &waiters[i]))
             return EAGAIN;
+        error = on_descriptor(&cases[i]) ? EBADF : error;
         *chosen = i;
     }
     return error == ETIMEDOUT && until != deadline ? EAGAIN : error;
