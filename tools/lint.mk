@@ -38,6 +38,8 @@ lint-tidy:
 
 # `make tidy/FILE` checks one file.
 tidy/test/clients/%: TIDY_FLAGS = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(CLIENT_LIBRARIES)))
+tidy/corun/calls.c: TIDY_FLAGS = -iquote $(BUILD)/obj
+tidy/corun/calls.c: $(BUILD)/obj/corun/call_names.h
 tidy/%: %
 	@output=$$(clang-tidy --quiet $< -- -std=$(if $(filter %.cc,$<),gnu++17,gnu11) -D_GNU_SOURCE -iquote . \
 		$(TIDY_FLAGS) 2>&1) || { printf '%s\n' "$$output"; exit 1; }

@@ -1,7 +1,7 @@
 # The library's suites with other compilers, flags, processors and kernels. `make test-portability`
 # runs them all. Each variant is built in a folder of its own under $(BUILD).
 
-VARIANTS := clang gcc-packaged clang-packaged asan tsan arm64 arm64-64k
+VARIANTS := clang gcc-packaged clang-packaged asan-ubsan tsan arm64 arm64-64k
 VARIANT_TESTS := $(addprefix test-,$(VARIANTS))
 .PHONY: test-portability test-old-kernel $(VARIANT_TESTS)
 test-portability:
@@ -28,9 +28,10 @@ clang-packaged.make = CC=clang CXX=clang++ $(call packaged,-flto)
 
 sanitized = $(foreach flags,CFLAGS CXXFLAGS,$(flags)='-O1 -g -fsanitize=$(1) -fno-sanitize-recover=all') \
 	CK_TIMEOUT_MULTIPLIER=3
-asan.make = $(call sanitized,address -fsanitize=undefined) $(call suites,static)
-tsan.packages := clang libclang-rt-dev
-tsan.make = CC=clang CXX=clang++ $(call sanitized,thread) test-api-static
+asan-ubsan.make = $(call sanitized,address -fsanitize=undefined) $(call suites,static)
+# gcc, because clang links its runtime into the program, where the hooks replace its interceptors.
+# Our fences order stores before loads, and publish nothing that the sanitizer has to know of.
+tsan.make = CC=gcc CXX=g++ $(call sanitized,thread -Wno-tsan) test-api-static
 
 # Debian has no cross package of Check, so the ordinary ARM64 one is unpacked into the build folder.
 ARM64_CHECK := $(BUILD)/arm64/check
