@@ -236,6 +236,10 @@ static void jump_write(char *start, const struct stub *stub)
 
 static char *site_start(char *instruction, long number)
 {
+    /* Another carrier may have trapped there at the same time. */
+    for (size_t i = 0; i < stub_count; i++)
+        if (stubs[i].start + stubs[i].copied == instruction)
+            return NULL;
     char *start = load_find(instruction, number);
     if (start)
         return start;
@@ -288,10 +292,7 @@ greg_t patch_real_address(greg_t address)
     const char *site = (const char *)address - 2;
     if (site < text_begin || site >= text_end - JUMP_SIZE)
         return address;
-    /* Under the lock, the site is not half rewritten. */
-    if (load_relaxed((const uint8_t *)site) == 0xeb && (uint8_t)site[1] == 0xfe)
-        while (load_acquire(&lock) == spin_epoch)
-            cpu_relax();
+    /* A thread gets past a site only by way of patch_site, so this one is not half rewritten. */
     int32_t distance;
     memcpy(&distance, site + 1, sizeof distance);
     const struct stub *stub =

@@ -1,7 +1,6 @@
 #include "corun/start.h"
 
 #include "base/log.h"
-#include "base/real.h"
 #include "corun/carrier.h"
 #include "corun/futex.h"
 #include "corun/patch.h"
@@ -19,7 +18,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
-#include <sys/signalfd.h>
 
 /* glibc 2.35 and later. */
 extern const ptrdiff_t __rseq_offset __attribute__((weak, visibility("default")));
@@ -101,15 +99,6 @@ void start_over(void)
     /* The kernel cannot hand on a lock whose owner's id we have invented. */
     if (futex_inherits_priority || !wait_for_first_thread())
         activate();
-}
-
-/* Before the process has threads too, so by its symbol. */
-EXPORT int signalfd(int fd, const sigset_t *mask, int flags)
-{
-    int result = REAL(signalfd)(fd, mask, flags);
-    if (result >= 0)
-        fetch_or(&signalfd_signals, *(const signal_set *)mask);
-    return result;
 }
 
 /* Go keeps its threads on stacks that are too small for a signal frame. */
