@@ -5,6 +5,7 @@
 #include "corun/signal.h"
 #include "corun/thread.h"
 #include "io/helper.h"
+#include "poll/watch.h"
 #include "sched/loop.h"
 #include "sched/wait.h"
 #include "workers/group.h"
@@ -244,8 +245,10 @@ void carrier_engage(void)
 static env_t *worker_env_new(void)
 {
     env_t *env = carrier_env_new();
-    if (env)
+    if (env) {
+        watch_open(env);
         carrier_engage();
+    }
     return env;
 }
 
@@ -254,6 +257,8 @@ void carriers_start(void)
     if (group || carrier_count == 1)
         return;
     env_t *env = carrier_first->env;
+    /* Opened later, these would take a low number for a moment while a thread counts on it. */
+    watch_open(env);
     int error = group_start(&group, carrier_count, env, worker_env_new, NULL, NULL);
     if (error)
         log_fatal("cannot start %d kernel threads for -j: error %d", carrier_count, error);

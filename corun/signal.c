@@ -220,11 +220,11 @@ static void kernel_mask_changed(signal_set opened)
         return;
     }
     signal_set mask = load_ordered(&kernel_mask);
-    carrier_call(carrier_first, &SYS_CALL(rt_sigprocmask, SIG_BLOCK, &mask, NULL, sizeof mask));
     opened &= ~mask & ~ALWAYS_OPEN;
     for (siginfo_t info;
          opened && sys(rt_sigtimedwait, &opened, &info, &(struct timespec){0}, sizeof opened) > 0;)
         signal_send(0, &info);
+    carrier_call(carrier_first, &SYS_CALL(rt_sigprocmask, SIG_BLOCK, &mask, NULL, sizeof mask));
 }
 
 static void mask_change(struct thread *self, signal_set mask, signal_set awaited, bool counts)

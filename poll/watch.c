@@ -198,6 +198,12 @@ static struct watcher *watcher_new(env_t *env)
     return watcher;
 }
 
+void watch_open(env_t *env)
+{
+    if (!env->poller)
+        watcher_new(env);
+}
+
 static bool watches_reach(struct watcher *watcher, int fd)
 {
     if (watcher->watches && (size_t)fd < watcher->watch_count)

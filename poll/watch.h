@@ -8,6 +8,9 @@
  * or descriptors or memory have run out. */
 bool watch_arm(env_t *env, int fd, struct fd_entry *entry, uint32_t events);
 
+/* Opens the loop's descriptors now, rather than at its first wait for one. */
+void watch_open(env_t *env);
+
 /* Call before closing `fd`. */
 void watch_drop(env_t *env, int fd);
 
