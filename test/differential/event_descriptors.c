@@ -20,7 +20,6 @@ SCENARIO_LOOP(eventfd_read_waits, READS - SOCKET_READS)
 {
     int fd = MUST(eventfd(0, EFD_SEMAPHORE));
     eventfd_t values[3] = {0};
-    EXPECT_FAILS(read(fd, values, 4), EINVAL);
     cue(add_two, fd);
     EXPECT_EQ(PARKS(read_as(SOCKET_READS + variant, fd, values, sizeof values, 0)), 8);
     EXPECT_EQ(read(fd, values + 1, 16), 8);

@@ -35,7 +35,7 @@ static int copy_as(int way, int fd)
     case 4:
         return fcntl64(fd, F_DUPFD, 100);
     case 5:
-        return syscall(SYS_dup, fd);
+        return unseen_syscall(SYS_dup, fd);
     default:
         return fcntl(fd, F_DUPFD_CLOEXEC, 100);
     }
@@ -69,10 +69,10 @@ static void replace_as(int way, int fd, int next)
     else if (way == 3)
         closefrom(fd);
     else if (way == 4)
-        EXPECT_OK(syscall(SYS_close, fd));
+        EXPECT_OK(unseen_syscall(SYS_close, fd));
     /* After a close that the library cannot see, the number comes back through a call that it can;
      * after any other, through one that it cannot. */
-    EXPECT_EQ(way < 4    ? syscall(SYS_fcntl, next, F_DUPFD, fd)
+    EXPECT_EQ(way < 4    ? unseen_syscall(SYS_fcntl, next, F_DUPFD, fd)
               : way == 4 ? fcntl(next, F_DUPFD, fd)
               : way == 5 ? dup2(next, fd)
                          : dup3(next, fd, 0),
@@ -99,8 +99,8 @@ SCENARIO_LOOP(number_closed_behind_libc_is_reused_by_any_maker, KINDS)
     expect_case("reuse", kind_names[variant]);
     link_t old[] = {used_link(UNIX_STREAM), used_link(PIPE)};
     for (int i = 0; i < COUNT(old); i++) {
-        EXPECT_OK(syscall(SYS_close, old[i].in));
-        EXPECT_OK(syscall(SYS_close, old[i].out));
+        EXPECT_OK(unseen_syscall(SYS_close, old[i].in));
+        EXPECT_OK(unseen_syscall(SYS_close, old[i].out));
     }
     used_link(variant);
     used_link(variant);
@@ -109,7 +109,7 @@ SCENARIO_LOOP(number_closed_behind_libc_is_reused_by_any_maker, KINDS)
 SCENARIO(number_of_a_socket_is_reused_for_a_file)
 {
     link_t link = used_link(UNIX_STREAM);
-    EXPECT_OK(syscall(SYS_close, link.in));
+    EXPECT_OK(unseen_syscall(SYS_close, link.in));
     FILE *file = tmpfile();
     EXPECT(file && fileno(file) == link.in);
     send_text(link.in, "hello");
@@ -215,8 +215,8 @@ SCENARIO(descriptors_born_nonblocking_never_wait)
 SCENARIO(descriptors_made_behind_libc_park)
 {
     int ends[4];
-    EXPECT_OK(syscall(SYS_pipe2, ends, 0));
-    EXPECT_OK(syscall(SYS_socketpair, AF_UNIX, SOCK_STREAM, 0, ends + 2));
+    EXPECT_OK(unseen_syscall(SYS_pipe2, ends, 0));
+    EXPECT_OK(unseen_syscall(SYS_socketpair, AF_UNIX, SOCK_STREAM, 0, ends + 2));
     expect_read_to_park(ends[0], ends[1]);
     expect_read_to_park(ends[2], ends[3]);
 }

@@ -61,9 +61,9 @@ static void settle(const end_t *end)
 {
     struct pollfd hang_up = {end->fd, POLLRDHUP, 0};
     for (int queued = -1; kind == TCP && queued < end->held;)
-        EXPECT_OK(syscall(SYS_ioctl, end->fd, FIONREAD, &queued));
+        EXPECT_OK(unseen_syscall(SYS_ioctl, end->fd, FIONREAD, &queued));
     if (end->at_end)
-        EXPECT_EQ(syscall(SYS_ppoll, &hang_up, 1, NULL, NULL, 0), 1);
+        EXPECT_EQ(unseen_syscall(SYS_ppoll, &hang_up, 1, NULL, NULL, 0), 1);
 }
 
 static void connect_anew(void)

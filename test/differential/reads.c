@@ -1,6 +1,7 @@
 /* Reading, through every spelling and from every kind of link. */
 #include "test/differential/scenario.h"
 
+#include <sys/eventfd.h>
 #include <sys/uio.h>
 
 static link_t shared;
@@ -84,12 +85,21 @@ SCENARIO(bad_descriptors_fail_at_once)
     }
     for (int spelling = 0; spelling < WRITES; spelling++)
         EXPECT_FAILS(write_as(spelling, 900, &byte, 1, 0), EBADF);
-    EXPECT_FAILS(read(link.out, &byte, 1), EBADF);
-    EXPECT_FAILS(write(link.in, &byte, 1), EBADF);
     EXPECT_FAILS(pread(link.in, &byte, 1, 0), ESPIPE);
     EXPECT_FAILS(read(listening_socket(AF_INET, 1), &byte, 1), ENOTCONN);
     EXPECT_FAILS(read(MUST(open("/", O_RDONLY)), &byte, 1), EISDIR);
     EXPECT_FAILS(close(900), EBADF);
+}
+
+SCENARIO(call_that_can_never_succeed_does_not_wait_for_readiness)
+{
+    if (is_emulated())
+        return; /* without preadv2, waiting for readiness is the only way to try a call */
+    link_t link = link_open(PIPE);
+    char buffer[4] = "";
+    EXPECT_FAILS(read(link.out, buffer, 1), EBADF);
+    EXPECT_FAILS(write(link.in, buffer, 1), EBADF);
+    EXPECT_FAILS(read(MUST(eventfd(0, 0)), buffer, sizeof buffer), EINVAL);
 }
 
 static void clobber_errno(int value)

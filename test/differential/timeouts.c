@@ -87,7 +87,8 @@ SCENARIO(timeout_set_behind_libc_before_first_use_applies)
 {
     link_t link = link_open(UNIX_STREAM);
     struct timeval timeout = {0, SHORT_US};
-    EXPECT_OK(syscall(SYS_setsockopt, link.in, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout));
+    EXPECT_OK(
+        unseen_syscall(SYS_setsockopt, link.in, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout));
     expect_read_to_time_out(link.in);
 }
 

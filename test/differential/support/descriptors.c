@@ -2,7 +2,9 @@
 
 #include "test/differential/support/expect.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
+#include <gnu/lib-names.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <pty.h>
@@ -16,6 +18,14 @@ const char *const kind_names[KINDS] = {
     "TCP", "Unix stream",   "pipe",        "FIFO", "terminal input", "terminal output",
     "UDP", "Unix datagram", "Unix packet",
 };
+
+long (*unseen_syscall)(long number, ...);
+
+__attribute__((constructor)) static void find_unseen_syscall(void)
+{
+    void *libc = dlopen(LIBC_SO, RTLD_NOW | RTLD_NOLOAD);
+    unseen_syscall = (long (*)(long, ...))dlsym(libc, "syscall");
+}
 
 void set_option(int fd, int name, int value)
 {
@@ -36,7 +46,7 @@ void set_nonblocking(int fd, int on)
 
 int really_nonblocking(int fd)
 {
-    return (MUST(syscall(SYS_fcntl, fd, F_GETFL)) & O_NONBLOCK) != 0;
+    return (MUST(unseen_syscall(SYS_fcntl, fd, F_GETFL)) & O_NONBLOCK) != 0;
 }
 
 /* Fixed buffers keep TCP from growing them past BIG, and no small write is held back. */

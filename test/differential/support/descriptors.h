@@ -9,6 +9,9 @@
 extern "C" {
 #endif
 
+/* libc's own syscall(), past the library's hook of that name. */
+extern long (*unseen_syscall)(long number, ...);
+
 /* What is written to `out` can be read from `in`. Sockets work both ways. */
 typedef struct {
     int in, out;

@@ -3,10 +3,16 @@
 #include "test/differential/support/actors.h"
 #include "test/differential/support/descriptors.h"
 
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 int signals_handled;
+
+bool is_emulated(void)
+{
+    return unseen_syscall(SYS_preadv2, -1, NULL, 0, 0, 0, 0) < 0 && errno == ENOSYS;
+}
 
 pid_t child_start(void (*fn)(int), int number)
 {

@@ -3,11 +3,15 @@
 #define TEST_DIFFERENTIAL_PROCESSES_H
 
 #include <signal.h>
+#include <stdbool.h>
 #include <sys/types.h>
 
 #ifdef __cplusplus
 extern "C" {
 #endif
+
+/* Whether this is qemu-user, which lacks preadv2 and more that every supported kernel has. */
+bool is_emulated(void);
 
 /* Runs fn(number) in a child, which then exits with 0. */
 pid_t child_start(void (*fn)(int), int number);

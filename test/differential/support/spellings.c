@@ -2,6 +2,7 @@
 
 #include "test/differential/support/clocks.h"
 #include "test/differential/support/expect.h"
+#include "test/differential/support/processes.h"
 
 #include <sys/epoll.h>
 #include <sys/select.h>
@@ -142,6 +143,8 @@ static int by_epoll(int spelling, struct pollfd one, int ms, const sigset_t *mas
 int poll_as(int spelling, int fd, short event, int timeout_ms, const sigset_t *mask)
 {
     struct pollfd one = {fd, event, -1};
+    if (spelling == EPOLL_PWAIT2 && is_emulated())
+        spelling = EPOLL_PWAIT;
     if (spelling == SELECT || spelling == PSELECT)
         return by_select(spelling, one, timeout_ms, mask);
     if (spelling == EPOLL_WAIT || spelling == EPOLL_PWAIT || spelling == EPOLL_PWAIT2)
