@@ -121,7 +121,8 @@ static ssize_t moved;
 static void write_much(int spelling)
 {
     moved = write_as(spelling, shared.out, pattern(), BIG, 0);
-    EXPECT(moved > 0 && moved < BIG);
+    EXPECT_GE(moved, 1);
+    EXPECT_LT(moved, BIG);
 }
 
 SCENARIO_LOOP(cancelled_write_counts_exactly_what_it_sent, STREAMS)
