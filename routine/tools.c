@@ -167,9 +167,11 @@ void tools_begin(env_t *env)
 void tools_end(env_t *env)
 {
     /* pthread_exit inside a coroutine comes back to the thread's stack without a switch. */
-    void *fake_stack = NULL;
-    annotate_switch_begin(&fake_stack, env->main_stack_low, env->main_stack_size);
-    annotate_switch_end(fake_stack);
+    if (annotate_leak_sanitizer() && running != notes_of(env->main)) {
+        annotate_switch_begin(NULL, env->main_stack_low, env->main_stack_size);
+        tools_arrive(env->main);
+        annotate_unpoison(env->main_stack_low, env->main_stack_size);
+    }
     tools_forget(env, env->main);
 }
 
