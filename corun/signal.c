@@ -72,7 +72,7 @@ static bool pending_take(struct pending *pending, signal_set among, siginfo_t *i
     }
     pool_free(taken, sizeof *taken);
     queued_count--;
-    return true;
+    return taken != NULL;
 }
 
 static void pending_drop(struct pending *pending, signal_set among)

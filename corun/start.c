@@ -127,7 +127,7 @@ static long setting(char **environment, const char *prefix)
     return 0;
 }
 
-__attribute__((constructor)) static void start(int argc, char **argv, char **environment)
+static void start(int argc, char **argv, char **environment)
 {
     (void)argc, (void)argv;
     long jobs = setting(environment, "CORUN_JOBS=");
@@ -151,3 +151,7 @@ __attribute__((constructor)) static void start(int argc, char **argv, char **env
         entry_go_outside();
     }
 }
+
+/* Not the constructor attribute: with -flto, gcc calls those from a wrapper that drops arguments.
+ */
+__attribute__((section(".init_array"), used)) static __typeof__(&start) start_entry = start;
