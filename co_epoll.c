@@ -39,9 +39,9 @@ static COLD int64_t retry_deadline(int64_t deadline)
 }
 
 /* A timeout that only marks the time to try again is no error. */
-static int retry_result(const routine_t *co, int error, int64_t used, int64_t wanted)
+static int retry_result(const routine_t *co, int error, bool retrying)
 {
-    return error == ETIMEDOUT && used != wanted && !wait_past_deadline(co) ? 0 : error;
+    return error == ETIMEDOUT && retrying && !wait_past_deadline(co) ? 0 : error;
 }
 
 /* Under the entry's lock. Pairs with fd_retire, which takes no lock while `watcher` is NULL. */
@@ -63,6 +63,7 @@ static NOINLINE void use_follow(struct fd_use *use, env_t *env)
 {
     struct fd_entry *entry = use->entry;
     struct fd_ghost *ghost = NULL;
+    use->counted = false;
     spin_t *held = fd_lock(env, entry);
     if (entry->generation == use->generation) {
         store_relaxed(&entry->blocked, entry->blocked - 1);
@@ -79,8 +80,9 @@ static NOINLINE void use_follow(struct fd_use *use, env_t *env)
         return;
     if (use->ghost)
         fd_ghost_release(use->ghost);
-    *use =
-        (struct fd_use){ghost->fd, ghost->generation, fd_find(ghost->fd), NULL, ghost, use->queue};
+    *use = fd_use_begin(ghost->fd, fd_find(ghost->fd), use->queue);
+    use->generation = ghost->generation;
+    use->ghost = ghost;
 }
 
 NOINLINE bool fd_give_way(env_t *env, int fd)
@@ -94,36 +96,44 @@ NOINLINE bool fd_give_way(env_t *env, int fd)
     return !entry || load_relaxed(&entry->generation) == generation;
 }
 
-int fd_wait(struct fd_use *use, uint32_t events, const char *what, int64_t deadline)
+int fd_wait_begin(struct fd_use *use, uint32_t events, const char *what, int64_t deadline)
 {
     env_t *env = env_peek();
-    routine_t *co = env->current;
-    struct wait *wait = wait_of(co);
+    struct wait *wait = wait_of(env->current);
     if (unlikely(!wait))
         return ENOMEM;
     int64_t until =
         watch_arm(env, use->fd, use->entry, events) ? deadline : retry_deadline(deadline);
+    use->retrying = until != deadline;
     spin_t *held = fd_lock(env, use->entry);
     entry_note_watcher(use->entry, env);
     if (unlikely(load_ordered(&use->entry->generation) != use->generation)) {
         spin_drop(held);
         return EBADF;
     }
-    if (fd_calls_outlive_close)
+    use->counted = fd_calls_outlive_close;
+    if (use->counted)
         store_relaxed(&use->entry->blocked, use->entry->blocked + 1);
     wait->fd = use->fd;
     wait->abandon = turn_abandon;
     wait->abandon_arg = use->entry;
     use->woken_in = use->queue == FD_WATCHERS ? NULL : env;
-    int error =
-        wait_on(env, &use->entry->queue[use->queue], held, what, until, (void *)(uintptr_t)events);
-    wait->fd = -1;
-    wait->abandon = NULL;
-    if (fd_calls_outlive_close)
+    return wait_in(env, &use->entry->waiters[use->queue], held, what, until,
+                   (void *)(uintptr_t)events);
+}
+
+int fd_wait_end(struct fd_use *use, int error)
+{
+    routine_t *co = env_peek()->current;
+    if (unlikely(!co->wait))
+        return error;
+    co->wait->fd = -1;
+    co->wait->abandon = NULL;
+    if (use->counted)
         use_follow(use, co->env);
     if (unlikely(load_relaxed(&use->entry->generation) != use->generation))
         return EBADF;
-    return likely(!error) || error == EBADF ? 0 : retry_result(co, error, until, deadline);
+    return likely(!error) || error == EBADF ? 0 : retry_result(co, error, use->retrying);
 }
 
 void fd_use_end_slow(struct fd_use *use)
@@ -148,7 +158,7 @@ void fd_enlist(env_t *env, int fd, uint32_t events, struct waiter *waiter)
     spin_t *held = fd_lock(env, entry);
     entry_note_watcher(entry, env);
     uintptr_t data = (uintptr_t)load_relaxed(&entry->generation) << 32 | events;
-    wait_enlist(&entry->queue[FD_WATCHERS], held, waiter, (void *)data);
+    wait_enlist(&entry->waiters[FD_WATCHERS], held, waiter, (void *)data);
     spin_drop(held);
 }
 
@@ -192,7 +202,7 @@ int fds_wait(env_t *env, const struct pollfd *fds, size_t count, const char *wha
             return EBADF;
         }
     }
-    return retry_result(co, error, until, deadline);
+    return retry_result(co, error, until != deadline);
 }
 
 long fds_poll_now(struct pollfd *fds, size_t count)

@@ -14,11 +14,13 @@ struct fd_use {
     env_t *woken_in; /* owes the next waiter there a turn */
     struct fd_ghost *ghost;
     enum fd_queue queue;
+    bool retrying; /* this wait ends early, since the loop cannot watch the descriptor */
+    bool counted;  /* in the entry's `blocked` */
 };
 
 INLINE struct fd_use fd_use_begin(int fd, struct fd_entry *entry, enum fd_queue queue)
 {
-    return (struct fd_use){fd, load_relaxed(&entry->generation), entry, NULL, NULL, queue};
+    return (struct fd_use){fd, load_relaxed(&entry->generation), entry, .queue = queue};
 }
 
 /* wait_be_fair for a call on `fd`. False if the number was closed meanwhile: it may mean another
@@ -29,15 +31,22 @@ INLINE bool fd_be_fair(env_t *env, int fd)
     return likely(++env->calls_without_wait <= CALLS_PER_TURN) || fd_give_way(env, fd);
 }
 
+int fd_wait_begin(struct fd_use *use, uint32_t events, const char *what, int64_t deadline);
+int fd_wait_end(struct fd_use *use, int error);
+
 /* Parks until trying again is worthwhile. `events` are poll's. Returns 0, EBADF or a wait's error.
- */
-int fd_wait(struct fd_use *use, uint32_t events, const char *what, int64_t deadline);
+ * It is in pieces so that it leaves no frame on the stack, where a shared stack would copy it. */
+INLINE int fd_wait(struct fd_use *use, uint32_t events, const char *what, int64_t deadline)
+{
+    int error = fd_wait_begin(use, events, what, deadline);
+    return fd_wait_end(use, unlikely(error) ? error : wait_park(env_peek()));
+}
 
 void fd_use_end_slow(struct fd_use *use);
 INLINE void fd_use_end(struct fd_use *use)
 {
     if (unlikely(use->ghost ||
-                 (use->woken_in && load_relaxed(&use->entry->queue[use->queue].waiters.first))))
+                 (use->woken_in && load_relaxed(&use->entry->waiters[use->queue].first))))
         fd_use_end_slow(use);
 }
 

@@ -59,12 +59,16 @@ FUNCTION(sys_gate_clone)
     ud2
 END(sys_gate_clone)
 
-/* Unwinders know a signal frame by these exact bytes, when they have no unwind table. */
+/* Unwinders know a signal frame by these exact bytes, when they have no unwind table; gdb goes by
+ * the name that libc gives them. */
     nop
 LABEL(sys_gate_sigreturn)
+    .type __restore_rt, %function
+__restore_rt:
     movq $__NR_rt_sigreturn, %rax
     syscall
     ud2
+    .size __restore_rt, . - __restore_rt
 LABEL(sys_gate_end)
 
 #elif defined(__aarch64__)

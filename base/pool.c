@@ -9,7 +9,7 @@
 
 #include <string.h>
 
-enum { SLAB_SIZE = 1 << 20, LARGEST = 128 << 10, CLASSES = 16 + 4 * 9 };
+enum { SLAB_SIZE = 1 << 20, LARGEST = 128 << 10, FINE = 512, CLASSES = FINE / 16 + 4 * 8 };
 
 struct slab {
     struct link link; /* in its class's list, while it has room */
@@ -20,20 +20,21 @@ struct slab {
 
 static struct list slabs_with_room[CLASSES];
 
-/* Steps of 16 bytes up to 256, then four steps to each doubling. */
+/* Steps of 16 bytes up to FINE, then four steps to each doubling. */
 size_t pool_round(size_t size)
 {
     if (size > LARGEST)
         return size;
-    return size <= 256 ? round_up(size + !size, 16) : round_up(size, 1 << (log2_ceiling(size) - 3));
+    return size <= FINE ? round_up(size + !size, 16)
+                        : round_up(size, 1 << (log2_ceiling(size) - 3));
 }
 
 static struct list *class_of(size_t rounded)
 {
-    if (rounded <= 256)
+    if (rounded <= FINE)
         return &slabs_with_room[rounded / 16 - 1];
     unsigned bits = log2_ceiling(rounded);
-    return &slabs_with_room[16 + 4 * (bits - 9) + (rounded >> (bits - 3)) - 5];
+    return &slabs_with_room[FINE / 16 + 4 * (bits - 10) + (rounded >> (bits - 3)) - 5];
 }
 
 static bool slab_full(const struct slab *slab, size_t size)
@@ -100,6 +101,7 @@ void pool_free(void *memory, size_t size)
         return;
     }
     size = pool_round(size);
+    annotate_discard(memory, size);
     struct list *open = class_of(size);
     struct slab *slab = (struct slab *)((uintptr_t)memory & -(uintptr_t)SLAB_SIZE);
     spin_take(&memory_lock);

@@ -102,15 +102,16 @@ struct stack *stack_new(unsigned grade)
     static unsigned stagger;
     struct list *open = &open_arenas[grade];
     spin_take(&memory_lock);
-    if (!open->first) {
+    struct arena *arena = open->first ? container_of(open->first, struct arena, open_link) : NULL;
+    if (!arena) {
+        /* Ours is used even if another thread adds one meanwhile: no purge finds an unused one. */
         spin_drop(&memory_lock);
-        struct arena *fresh = arena_new(grade);
-        if (!fresh)
+        arena = arena_new(grade);
+        if (!arena)
             return NULL;
         spin_take(&memory_lock);
-        list_push(open, &fresh->open_link);
+        list_push(open, &arena->open_link);
     }
-    struct arena *arena = container_of(open->first, struct arena, open_link);
     unsigned slot = __builtin_ctzl(arena->free);
     uint64_t bit = (uint64_t)1 << slot;
     bool guarded = arena->guarded & bit;

@@ -15,8 +15,8 @@ enum {
 
 struct timer {
     struct link link;
-    uint64_t tick;
-    unsigned slot;
+    uint64_t tick : 52, slot : 12;
+    void *owner;
 };
 
 struct wheel {

@@ -37,11 +37,15 @@ EXPORT int pthread_rwlock_trywrlock(pthread_rwlock_t *lock)
     return note_written(lock, REAL(pthread_rwlock_trywrlock)(lock));
 }
 
-/* libc cannot see a parked writer, who is to keep new readers out if writers are preferred. */
-EXPORT NO_TSAN int pthread_rwlock_tryrdlock(pthread_rwlock_t *lock)
+static NO_TSAN bool prefers_writers(const pthread_rwlock_t *lock)
 {
-    if (lock->__data.__flags == PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP &&
-        address_is_awaited(lock, WRITERS))
+    return lock->__data.__flags == PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP;
+}
+
+/* libc cannot see parked writers. Where they come first, they are counted in the padding. */
+EXPORT int pthread_rwlock_tryrdlock(pthread_rwlock_t *lock)
+{
+    if (prefers_writers(lock) && load_ordered(&lock->__data.__pad3))
         return EBUSY;
     return REAL(pthread_rwlock_tryrdlock)(lock);
 }
@@ -68,11 +72,32 @@ static const struct contest read_contest = {"pthread rwlock", read_attempt, rwlo
 static const struct contest write_contest = {"pthread rwlock", write_attempt, rwlock_needs_polling,
                                              WRITERS, false};
 
+static void writer_leaves(routine_t *co, void *lock)
+{
+    co->wait->outer.fn = NULL;
+    fetch_add(&((pthread_rwlock_t *)lock)->__data.__pad3, -1);
+}
+
+static int rwlock_contend(const struct contest *contest, pthread_rwlock_t *lock, clockid_t clock,
+                          const struct timespec *time)
+{
+    routine_t *co = routine_peek();
+    bool counted = contest->mask == WRITERS && prefers_writers(lock) && wait_of(co);
+    if (counted) {
+        fetch_add(&lock->__data.__pad3, 1);
+        co->wait->outer = (struct abandon){writer_leaves, lock};
+    }
+    int result = contend_until(contest, lock, clock, time);
+    if (counted)
+        writer_leaves(co, lock);
+    return result;
+}
+
 #define HOOK_RWLOCK(name, parameters, arguments, contest, clock, time)                             \
     EXPORT int name parameters                                                                     \
     {                                                                                              \
         if (io_parks())                                                                            \
-            return contend_until(&contest, lock, clock, time);                                     \
+            return rwlock_contend(&contest, lock, clock, time);                                    \
         int result = REAL(name) arguments;                                                         \
         return contest.mask == WRITERS ? note_written(lock, result) : result;                      \
     }

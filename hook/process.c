@@ -50,6 +50,17 @@ __attribute__((constructor(101))) static void fork_watch(void)
     pthread_atfork(fork_prepare, fork_parent, fork_child);
 }
 
+/* fork without the program's handlers; ours it still needs. */
+EXPORT pid_t _Fork(void)
+{
+    if (handler_depth)
+        return REAL(_Fork)();
+    fork_prepare();
+    pid_t pid = REAL(_Fork)();
+    (pid ? fork_parent : fork_child)();
+    return pid;
+}
+
 #define HOOK_EXEC(name, version, parameters, arguments)                                            \
     EXPORT int name parameters                                                                     \
     {                                                                                              \

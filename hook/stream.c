@@ -97,16 +97,14 @@ static ssize_t transfer(FILE *file, enum direction direction, char *bytes, size_
 {
     struct wait *wait = wait_of(routine_peek());
     bool claimed = wait && !claim_take(file);
-    if (claimed) {
-        wait->outer_abandon = claim_abandon;
-        wait->outer_abandon_arg = file;
-    }
+    if (claimed)
+        wait->outer = (struct abandon){claim_abandon, file};
     void *entered = callback_enter();
     ssize_t result = direction == IN ? read(file->_fileno, bytes, size)
                                      : (ssize_t)write_whole(file->_fileno, bytes, size);
     callback_leave(entered);
     if (claimed) {
-        wait->outer_abandon = NULL;
+        wait->outer.fn = NULL;
         claim_change(file, -1);
     }
     return result;

@@ -27,7 +27,9 @@ static long accept_attempt(int fd, struct fd_entry *entry, struct sys_call *call
     call->arg[0] = fd;
     if (io_all_threads_are_coroutines && !fd_is_sole(entry))
         return events_now(fd, POLLIN) ? helper_call(LANE_ENDLESS, "accept", call, 0) : result;
-    spin_take(&entry->accepting);
+    static spin_t locks[64];
+    spin_t *lock = &locks[(unsigned)fd % count_of(locks)];
+    spin_take(lock);
     if (events_now(fd, POLLIN)) {
         long flags = fd_is_sole(entry) ? O_NONBLOCK : sys(fcntl, fd, F_GETFL);
         if (!(flags & O_NONBLOCK)) {
@@ -37,7 +39,7 @@ static long accept_attempt(int fd, struct fd_entry *entry, struct sys_call *call
         }
         result = sys_make(call);
     }
-    spin_drop(&entry->accepting);
+    spin_drop(lock);
     return result;
 }
 

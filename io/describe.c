@@ -10,7 +10,6 @@
 #include <sys/sysmacros.h>
 #include <termios.h>
 
-#define UNSIGNALLED_WAIT (2 * MILLISECOND)
 enum { MEMORY_DEVICES = 1 /* /dev/null, /dev/zero, /dev/urandom */, KERNEL_LOG = 11 };
 
 enum kind kind_of_socket(int domain, int type, int protocol)
@@ -136,24 +135,21 @@ long call_nonblocking(int fd, const struct sys_call *call)
     return result;
 }
 
-long blocking_wait(struct blocking *blocking, enum direction direction, const char *what,
-                   bool unsignalled)
+bool blocking_start(struct blocking *blocking, enum direction direction)
 {
     struct fd_use *use = &blocking->use;
-    if (blocking->deadline < 0) {
-        if (is_nonblocking(use->fd, use->entry))
-            return -EAGAIN;
-        blocking->deadline = kind_is_socket(load_relaxed(&use->entry->kind))
-                                 ? deadline_after(socket_timeout(use->fd, use->entry, direction))
-                                 : NEVER;
-    }
-    int64_t until = unlikely(unsignalled) ? clock_now() + UNSIGNALLED_WAIT : NEVER;
-    int error =
-        fd_wait(use, direction == IN ? POLLIN : POLLOUT, what, min_of(until, blocking->deadline));
-    if (likely(!error))
-        return 0;
+    if (is_nonblocking(use->fd, use->entry))
+        return false;
+    blocking->deadline = kind_is_socket(load_relaxed(&use->entry->kind))
+                             ? deadline_after(socket_timeout(use->fd, use->entry, direction))
+                             : NEVER;
+    return true;
+}
+
+long blocking_failure(const struct blocking *blocking, int error, bool cut_short)
+{
     if (error == ETIMEDOUT && !wait_past_deadline(routine_peek()))
-        return until < blocking->deadline ? 0 : -EAGAIN;
+        return cut_short ? 0 : -EAGAIN;
     return blocking->deadline == NEVER ? result_of_wait(error) : -error;
 }
 

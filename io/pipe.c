@@ -87,13 +87,13 @@ long pipe_transfer(int fd, struct fd_entry *entry, struct request *request)
         terminal_needs_helper(fd, entry, direction)) {
         int count;
         struct sys_call call = request_call(request, fd, 0, &count);
-        /* A little output that can start now is no wait, so a cancelled task may still print. */
-        bool shielded = co_shield(true);
-        if (direction == IN || request->vector || request->buffer.iov_len > PIPE_BUF ||
-            !events_now(fd, POLLOUT))
-            co_shield(shielded);
+
         long result = helper_call(LANE_ENDLESS, what, &call, count);
-        co_shield(shielded);
+        /* Output that fits now is no wait, so a cancelled task may still print. */
+        if (direction == OUT && (result == -ECANCELED || result == -ETIMEDOUT)) {
+            long written = call_nonblocking(fd, &call);
+            return written == -EAGAIN ? result : written;
+        }
         return result;
     }
     struct blocking blocking = blocking_begin(fd, entry, (enum fd_queue)direction);

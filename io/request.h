@@ -46,6 +46,10 @@ long socket_transfer(int fd, struct fd_entry *entry, struct request *request);
 long pipe_transfer(int fd, struct fd_entry *entry, struct request *request);
 long file_transfer(int fd, struct fd_entry *entry, struct request *request);
 
+/* read or recv with no flags and no SO_RCVLOWAT: most calls are this, so it needs no request. */
+long socket_read(int fd, void *buffer, size_t size, struct fd_entry *entry, bool for_socket);
+long read_generally(int fd, void *buffer, size_t size);
+
 /* Whether anyone has set SO_RCVLOWAT. */
 extern INTERNAL bool low_water_in_use;
 

@@ -118,51 +118,58 @@ static bool is_unsignalled(const struct request *request, enum kind kind)
            (request->by_message ? request->message->msg_name : request->address);
 }
 
-INLINE long exchange_bytes(struct blocking *blocking, struct request *request, int flags)
+static long exchange_bytes(struct blocking *blocking, struct request *request, int flags)
 {
     struct fd_use *use = &blocking->use;
     enum kind kind = load_relaxed(&use->entry->kind);
     enum direction direction = request->direction;
-    /* Another loop's reads and ours see the same events, but another process's do not. */
-    bool drains =
-        direction == IN && kind == KIND_TCP && fd_is_sole(use->entry) && !(flags & MSG_TRUNC);
-    bool skipped = drains && watch_is_drained(env_peek(), use->fd, use->entry) &&
-                   !is_nonblocking(use->fd, use->entry);
-    long result = skipped ? -EAGAIN : attempt(use->fd, request, flags);
+    long result;
     for (;;) {
+        if (request->done && kind == KIND_TCP && must_stop_short(use->fd, direction))
+            return (long)request->done;
+        result = attempt(use->fd, request, flags);
         if (result == -EAGAIN) {
             result = blocking_wait(blocking, direction, direction == IN ? "read" : "write",
                                    is_unsignalled(request, kind));
-            /* A wait that was refused or cut short has not shown that there is no data. */
-            if (unlikely(result) && skipped && result != -EBADF) {
-                long late = attempt(use->fd, request, flags);
-                return late == -EAGAIN ? result : late;
-            }
-            if (unlikely(result))
+            if (result)
                 break;
-            skipped = false;
         } else if (result <= 0 || kind == KIND_PACKETS || !advance(request, result)) {
             break;
-        } else if (direction == IN) {
-            bool more = unlikely(flags & MSG_WAITALL || load_relaxed(&low_water_in_use)) &&
-                        wants_more(use->fd, request, flags, request->done);
+        } else if (direction == IN && !((flags & MSG_WAITALL || load_relaxed(&low_water_in_use)) &&
+                                        wants_more(use->fd, request, flags, request->done))) {
             /* The end of one part is not the end of the data. */
-            if (unlikely(request->done > (size_t)result) && !more && !request->buffer.iov_len) {
-                if ((result = attempt(use->fd, request, flags)) > 0)
-                    request->done += result;
-                break;
-            }
-            if (likely(!more)) {
-                if (drains)
-                    watch_note_drained(env_peek(), use->fd, use->entry);
-                break;
-            }
-        }
-        if (unlikely(request->done) && kind == KIND_TCP && must_stop_short(use->fd, direction))
+            if (request->done > (size_t)result && !request->buffer.iov_len &&
+                (result = attempt(use->fd, request, flags)) > 0)
+                request->done += result;
             break;
-        result = attempt(use->fd, request, flags);
+        }
     }
     return request->done ? (long)request->done : result;
+}
+
+long socket_read(int fd, void *buffer, size_t size, struct fd_entry *entry, bool for_socket)
+{
+    struct blocking blocking = blocking_begin(fd, entry, FD_READERS);
+    struct fd_use *use = &blocking.use;
+    /* Another loop's reads and ours see the same events, but another process's do not. */
+    bool drains = load_relaxed(&entry->kind) == KIND_TCP && fd_is_sole(entry);
+    long result = 0;
+    if (drains && watch_is_drained(env_peek(), fd, entry) && !is_nonblocking(fd, entry))
+        result = blocking_wait(&blocking, IN, "read", false);
+    /* Even after that wait has failed: it has not shown that there is no data. */
+    while (result != -EBADF) {
+        long size_read = sys(recvfrom, use->fd, buffer, size, MSG_DONTWAIT);
+        if (size_read > 0 && (size_t)size_read < size && drains)
+            watch_note_drained(env_peek(), use->fd, use->entry);
+        if (size_read != -EAGAIN || result ||
+            (result = blocking_wait(&blocking, IN, "read", false))) {
+            result = size_read == -EAGAIN ? result : size_read;
+            break;
+        }
+    }
+    fd_use_end(use);
+    return unlikely(result == -ENOTSOCK) && !for_socket ? read_generally(use->fd, buffer, size)
+                                                        : result;
 }
 
 long socket_transfer(int fd, struct fd_entry *entry, struct request *request)
@@ -173,7 +180,7 @@ long socket_transfer(int fd, struct fd_entry *entry, struct request *request)
         return attempt(fd, request, flags);
     if (request->direction == OUT && entry_knows(entry, KNOWN_NONBLOCKING) &&
         load_relaxed(&entry->nonblocking) && fd_is_sole(entry))
-        return attempt(fd, request, flags);
+        return request->done ? (long)request->done : attempt(fd, request, flags);
     struct blocking blocking = blocking_begin(fd, entry, request->direction);
     long result = unlikely(flags & MSG_PEEK) && request->direction == IN
                       ? peek(&blocking, request, flags)

@@ -96,9 +96,50 @@ static long socket_call(int fd, struct request *request)
     return socket_transfer(fd, entry, request);
 }
 
-long io_read(int fd, void *buffer, size_t size)
+/* The entry of a socket, if a call on it may skip the general path just now. */
+INLINE struct fd_entry *everyday_socket(int fd)
+{
+    struct fd_entry *entry = describe(fd);
+    bool socket = entry && kind_is_socket(load_relaxed(&entry->kind));
+    return likely(socket && ++env_peek()->calls_without_wait <= CALLS_PER_TURN) ? entry : NULL;
+}
+
+NOINLINE long read_generally(int fd, void *buffer, size_t size)
 {
     return transfer(fd, &(struct request){{buffer, size}, .direction = IN, .offset = -1});
+}
+
+long io_read(int fd, void *buffer, size_t size)
+{
+    struct fd_entry *entry = size && !load_relaxed(&low_water_in_use) ? everyday_socket(fd) : NULL;
+    return entry ? socket_read(fd, buffer, size, entry, false) : read_generally(fd, buffer, size);
+}
+
+/* Goes on from a first try that gave `sent`: -EAGAIN if there was none. */
+static NOINLINE long write_rest(int fd, struct request *request, long sent)
+{
+    struct fd_entry *entry = fd_find(fd);
+    if (sent > 0) {
+        request_advance(request, sent);
+        return socket_transfer(fd, entry, request);
+    }
+    if (sent != -EAGAIN && sent != -ENOTSOCK)
+        return sent;
+    return request->for_socket ? socket_call(fd, request) : transfer(fd, request);
+}
+
+INLINE long write_bytes(int fd, const void *buffer, size_t size, int flags, bool for_socket)
+{
+    long sent = everyday_socket(fd) ? sys(sendto, fd, buffer, size, flags | MSG_DONTWAIT) : -EAGAIN;
+    if (likely(sent == (long)size) || (sent > 0 && flags & MSG_DONTWAIT))
+        return sent;
+    return write_rest(fd,
+                      &(struct request){{(void *)buffer, size},
+                                        .flags = flags,
+                                        .direction = OUT,
+                                        .for_socket = for_socket,
+                                        .offset = for_socket ? 0 : -1},
+                      sent);
 }
 
 long io_write(int fd, const void *buffer, size_t size)
@@ -109,7 +150,7 @@ long io_write(int fd, const void *buffer, size_t size)
         if (!entry || !kind_is_socket(load_relaxed(&entry->kind)))
             return sys(write, fd, buffer, size);
     }
-    return transfer(fd, &(struct request){{(void *)buffer, size}, .direction = OUT, .offset = -1});
+    return write_bytes(fd, buffer, size, 0, false);
 }
 
 static long vector_transfer(int fd, enum direction direction, const struct iovec *vector, int count,
@@ -135,6 +176,10 @@ long io_writev(int fd, const struct iovec *vector, int count, off_t offset, int 
 long io_recvfrom(int fd, void *buffer, size_t size, int flags, struct sockaddr *from,
                  socklen_t *length)
 {
+    struct fd_entry *entry =
+        !flags && !from && !load_relaxed(&low_water_in_use) ? everyday_socket(fd) : NULL;
+    if (likely(entry))
+        return socket_read(fd, buffer, size, entry, true);
     return socket_call(fd, &(struct request){{buffer, size},
                                              .flags = flags,
                                              .direction = IN,
@@ -145,6 +190,8 @@ long io_recvfrom(int fd, void *buffer, size_t size, int flags, struct sockaddr *
 long io_sendto(int fd, const void *buffer, size_t size, int flags, const struct sockaddr *to,
                socklen_t length)
 {
+    if (likely(!to))
+        return write_bytes(fd, buffer, size, flags, true);
     return socket_call(fd, &(struct request){{(void *)buffer, size},
                                              .flags = flags,
                                              .direction = OUT,

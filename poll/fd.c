@@ -18,7 +18,8 @@ struct fd_entry *fd_entry_of(int fd)
 {
     struct fd_entry *entry = fd_find(fd);
     unsigned number = (unsigned)fd / FD_PAGE_ENTRIES;
-    if (entry || number >= FD_PAGES || handler_depth)
+    /* LeakSanitizer calls pipe from a process that shares our memory, with our threads stopped. */
+    if (entry || number >= FD_PAGES || handler_depth || handler_in_vfork_child())
         return entry;
     size_t size = FD_PAGE_ENTRIES * sizeof *entry;
     struct fd_entry *page = pool_zalloc(size), *none = NULL;
@@ -129,7 +130,7 @@ void fd_retire(int fd, bool still_open)
     store_relaxed(&entry->watcher, NULL);
     fetch_add(&entry->generation, 1);
     for (int i = 0; i < FD_QUEUES; i++)
-        waitq_claim_all(env, &entry->queue[i], &woken);
+        waitq_claim_all(env, &entry->waiters[i], &woken);
     spin_drop(held);
     woken_wake(env, &woken, EBADF);
     if (ghost)

@@ -23,18 +23,18 @@ struct fd_entry {
     /* io/describe.h's cache, which is emptied along with that. */
     uint8_t kind, known;
     bool nonblocking;
+    bool is_ghost;
     /* Equals fd_epoch while no other number or process can share the open file. */
     uint32_t sole_epoch;
-    unsigned blocked;              /* calls that would need a ghost */
-    env_t *watcher;                /* of the last wait */
-    struct waitq queue[FD_QUEUES]; /* the first one's lock guards the entry */
-    int64_t timeout[2];            /* SO_RCVTIMEO, SO_SNDTIMEO */
-    spin_t accepting;
-    bool is_ghost;
-    int *owner; /* where the runtime keeps this number, if it is one of ours */
+    unsigned blocked; /* calls that would need a ghost */
+    env_t *watcher;   /* of the last wait */
+    struct lock lock;
+    struct list waiters[FD_QUEUES];
+    int64_t timeout[2]; /* SO_RCVTIMEO, SO_SNDTIMEO */
+    int *owner;         /* where the runtime keeps this number, if it is one of ours */
     struct fd_ghost *ghosts;
     struct stream *streams; /* hook/stream.c's */
-} __attribute__((aligned(64)));
+};
 
 enum { FD_PAGE_ENTRIES = 256, FD_PAGES = 1 << 16 };
 extern INTERNAL struct fd_entry *fd_pages[FD_PAGES];
@@ -59,7 +59,7 @@ int fd_next(unsigned fd);
 
 INLINE spin_t *fd_lock(const env_t *env, struct fd_entry *entry)
 {
-    return lock_take(&entry->queue[0].lock, env ? env->holder : LOCK_UNBIASED);
+    return lock_take(&entry->lock, env ? env->holder : LOCK_UNBIASED);
 }
 
 INLINE bool fd_is_sole(const struct fd_entry *entry)

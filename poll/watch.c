@@ -22,8 +22,8 @@ enum {
 struct watch {
     uint32_t generation;
     uint16_t events; /* registered; 0 if it is not */
-    bool drained, lingering;
-    bool listed, heard; /* for the check */
+    bool drained, lingering : 1;
+    bool listed : 1, heard : 1; /* for the check */
     int next_listed;
 };
 
@@ -58,10 +58,10 @@ static long watch_control(struct watcher *watcher, int operation, int fd)
 }
 
 /* A waiter's data is the events that it wants. Each loop serves its own waiters. */
-INLINE void queue_claim(env_t *env, env_t *home, struct waitq *queue, uint32_t events, bool all,
+INLINE void queue_claim(env_t *env, env_t *home, struct list *queue, uint32_t events, bool all,
                         struct woken *woken)
 {
-    list_for_each(link, &queue->waiters) {
+    list_for_each(link, queue) {
         struct waiter *waiter = waiter_of(link);
         if (waiter->co->env != home || !(((uintptr_t)waiter->data | FAILURE_EVENTS) & events) ||
             !waiter_claim(env, waiter))
@@ -78,13 +78,13 @@ INLINE bool entry_wake(env_t *env, struct fd_entry *entry, uint32_t events, bool
     struct woken woken = {0};
     spin_t *held = fd_lock(env, entry);
     if (events & READ_EVENTS)
-        queue_claim(env, env, &entry->queue[FD_READERS], UINT32_MAX, all, &woken);
+        queue_claim(env, env, &entry->waiters[FD_READERS], UINT32_MAX, all, &woken);
     if (events & WRITE_EVENTS)
-        queue_claim(env, env, &entry->queue[FD_WRITERS], UINT32_MAX, all, &woken);
-    queue_claim(env, env, &entry->queue[FD_WATCHERS], events, true, &woken);
+        queue_claim(env, env, &entry->waiters[FD_WRITERS], UINT32_MAX, all, &woken);
+    queue_claim(env, env, &entry->waiters[FD_WATCHERS], events, true, &woken);
     bool moved = !woken.first && entry->watcher != env;
     for (int i = 0; moved && i < FD_QUEUES; i++)
-        list_for_each(link, &entry->queue[i].waiters)
+        list_for_each(link, &entry->waiters[i])
             moved &= waiter_of(link)->co->env != env;
     spin_drop(held);
     woken_wake(env, &woken, 0);
@@ -96,7 +96,7 @@ void watch_pass_turn(env_t *home, struct fd_entry *entry, enum fd_queue queue)
     env_t *env = env_peek();
     struct woken woken = {0};
     spin_t *held = fd_lock(env, entry);
-    queue_claim(env, home, &entry->queue[queue], UINT32_MAX, false, &woken);
+    queue_claim(env, home, &entry->waiters[queue], UINT32_MAX, false, &woken);
     spin_drop(held);
     woken_wake(env, &woken, 0);
 }

@@ -29,6 +29,7 @@ INLINE routine_t *table_alloc(env_t *env, env_t *home)
 /* Makes its id stale. A task's is made stale under its lock, and then recycled. */
 INLINE void table_retire(routine_t *co)
 {
+    co->arg = NULL; /* or it would hide a leak from a checker */
     store_relaxed(&co->version, co->version + 1);
     routine_set_state(co, ROUTINE_FREE);
 }

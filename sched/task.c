@@ -61,7 +61,7 @@ inline void task_finish(env_t *env, routine_t *co, int error)
     }
     co->ctx.result = error;
     routine_set_state(co, ROUTINE_DONE);
-    struct waiter *joiner = waitq_claim(env, &co->joiner);
+    struct waiter *joiner = waitq_claim(env, &co->joiner.waiters);
     task_unlock(co);
     if (joiner)
         wait_wake(env, joiner->co, 0);
@@ -137,7 +137,8 @@ INLINE int task_lock_unclaimed(co_task_t id, const routine_t *self, routine_t **
     routine_t *co = *out = task_lock(id);
     if (unlikely(!co))
         return ESRCH;
-    bool claimed = co->detached || (co->joiner.waiters.first && waitq_peek(&co->joiner, NULL));
+    bool claimed =
+        co->detached || (co->joiner.waiters.first && waitq_peek(&co->joiner.waiters, NULL));
     if (likely(co != self && !claimed))
         return 0;
     task_unlock(co);
@@ -152,8 +153,8 @@ int co_join_timed(co_task_t id, void **result, co_time_t timeout)
     routine_t *self = env->current, *co;
     int error = task_lock_unclaimed(id, self, &co);
     if (!error && load_relaxed(&co->state) != ROUTINE_DONE) {
-        error =
-            wait_on(env, &co->joiner, &co->joiner.lock.spin, "join", deadline_after(timeout), NULL);
+        error = wait_on(env, &co->joiner.waiters, &co->joiner.lock.spin, "join",
+                        deadline_after(timeout), NULL);
         if (!error)
             error = task_lock_unclaimed(id, self, &co);
     }

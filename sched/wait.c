@@ -26,8 +26,8 @@ struct wait *wait_of(routine_t *co)
     wait->timed = false;
     wait->fd = -1;
     wait->other_count = wait->scratch_size = wait->pins = 0;
-    wait->scratch = NULL;
-    wait->abandon = wait->outer_abandon = NULL;
+    wait->scratch = wait->timer = NULL;
+    wait->abandon = wait->outer.fn = NULL;
     return co->wait = wait;
 }
 
@@ -80,13 +80,16 @@ inline int wait_begin(env_t *env, const char *what, int64_t deadline)
             return error;
         deadline = min_of(deadline, scope_deadline(co));
     }
-    wait->what = what;
-    store_relaxed(&wait->claim, WAIT_ON_ONE);
     if (deadline != NEVER) {
-        wheel_add(&env->timers, &wait->timer, deadline);
+        if (unlikely(!wait->timer) && !(wait->timer = pool_alloc(sizeof *wait->timer)))
+            return ENOMEM;
+        wait->timer->owner = co;
+        wheel_add(&env->timers, wait->timer, deadline);
         wait->timed = true;
         wait->plain = false;
     }
+    wait->what = what;
+    store_relaxed(&wait->claim, WAIT_ON_ONE);
     return 0;
 }
 
@@ -123,17 +126,27 @@ static COLD int wait_refuse(env_t *env, int error, int64_t deadline)
 int wait_until(env_t *env, const char *what, int64_t deadline)
 {
     int error = wait_begin(env, what, deadline);
-    return unlikely(error) ? wait_refuse(env, error, deadline) : wait_park(env);
+    if (unlikely(error))
+        return wait_refuse(env, error, deadline);
+    env->current->wait->claim = WAIT_ON_NOTHING;
+    return wait_park(env);
 }
 
-int wait_on(env_t *env, struct waitq *queue, spin_t *held, const char *what, int64_t deadline,
-            void *data)
+inline int wait_in(env_t *env, struct list *queue, spin_t *held, const char *what, int64_t deadline,
+                   void *data)
 {
     int error = wait_begin(env, what, deadline);
     if (likely(!error))
         wait_enlist(queue, held, &env->current->wait->own, data);
     spin_drop(held);
-    return unlikely(error) ? wait_refuse(env, error, deadline) : wait_park(env);
+    return unlikely(error) ? wait_refuse(env, error, deadline) : 0;
+}
+
+int wait_on(env_t *env, struct list *queue, spin_t *held, const char *what, int64_t deadline,
+            void *data)
+{
+    int error = wait_in(env, queue, held, what, deadline, data);
+    return unlikely(error) ? error : wait_park(env);
 }
 
 static void waiter_withdraw(const env_t *env, struct waiter *waiter)
@@ -145,7 +158,7 @@ static void waiter_withdraw(const env_t *env, struct waiter *waiter)
     while (held = lock_take(load_relaxed(&waiter->lock), holder_of(env)),
            lock_held_as(held) != load_relaxed(&waiter->lock))
         spin_drop(held);
-    list_remove(&waiter->queue->waiters, &waiter->link);
+    list_remove(waiter->queue, &waiter->link);
     spin_drop(held);
 }
 
@@ -153,7 +166,7 @@ static void reasons_withdraw(env_t *env, routine_t *co)
 {
     struct wait *wait = co->wait;
     if (wait->timed)
-        wheel_remove(&co->env->timers, &wait->timer);
+        wheel_remove(&co->env->timers, wait->timer);
     waiter_withdraw(env, &wait->own);
     wait->own.queue = NULL;
     for (size_t i = 0; i < wait->other_count; i++)
@@ -191,7 +204,8 @@ void wait_wake_slow(env_t *env, routine_t *co)
 
 void wait_interrupt(env_t *env, routine_t *co, int result)
 {
-    if (wait_claim(co)) {
+    uint8_t *claim = &co->wait->claim;
+    if (load_relaxed(claim) == WAIT_ON_NOTHING ? (*claim = WAIT_CLAIMED, true) : wait_claim(co)) {
         co->ctx.result = result;
         wait_end(env, co);
     }
@@ -204,18 +218,34 @@ void wait_heed_alerts(env_t *env, routine_t *co)
         wait_interrupt(env, co, error);
 }
 
+/* In batches, so that the cache misses of a large crowd overlap. */
 void wait_expire_timers(env_t *env, int64_t now)
 {
-    for (struct timer *timer; (timer = wheel_pop(&env->timers, now));) {
-        struct wait *wait = container_of(timer, struct wait, timer);
-        wait->timed = false;
-        wait_interrupt(env, wait->own.co, ETIMEDOUT);
+    routine_t *batch[32];
+    for (size_t count = count_of(batch); count == count_of(batch);) {
+        struct timer *timer;
+        for (count = 0; count < count_of(batch) && (timer = wheel_pop(&env->timers, now));
+             count++) {
+            batch[count] = timer->owner;
+            __builtin_prefetch(&batch[count]->ctx);
+            __builtin_prefetch(&batch[count]->wait);
+        }
+        for (size_t i = 0; i < count; i++) {
+            __builtin_prefetch(batch[i]->wait);
+            __builtin_prefetch(&batch[i]->wait->others);
+            __builtin_prefetch(batch[i]->ctx.sp);
+            __builtin_prefetch(batch[i]->ctx.sp + 64);
+        }
+        for (size_t i = 0; i < count; i++) {
+            batch[i]->wait->timed = false;
+            wait_interrupt(env, batch[i], ETIMEDOUT);
+        }
     }
 }
 
-struct waiter *waitq_peek(struct waitq *queue, const routine_t *except)
+struct waiter *waitq_peek(struct list *queue, const routine_t *except)
 {
-    list_for_each(link, &queue->waiters) {
+    list_for_each(link, queue) {
         routine_t *co = waiter_of(link)->co;
         if (co != except && load_relaxed(&co->wait->claim) != WAIT_CLAIMED)
             return waiter_of(link);
@@ -223,12 +253,12 @@ struct waiter *waitq_peek(struct waitq *queue, const routine_t *except)
     return NULL;
 }
 
-bool waitq_settle(struct lock *lock, struct waitq *queue)
+bool waitq_settle(struct lock *lock, struct list *queue)
 {
     env_t *env = env_peek();
     for (unsigned tries = 0;; spin_pause(&tries)) {
         spin_t *held = lock_take(lock, holder_of(env));
-        bool empty = !queue->waiters.first, waited_on = waitq_peek(queue, NULL);
+        bool empty = !queue->first, waited_on = waitq_peek(queue, NULL);
         spin_drop(held);
         if (empty || waited_on)
             return empty;
@@ -237,9 +267,9 @@ bool waitq_settle(struct lock *lock, struct waitq *queue)
     }
 }
 
-void waitq_claim_all(const env_t *env, struct waitq *queue, struct woken *woken)
+void waitq_claim_all(const env_t *env, struct list *queue, struct woken *woken)
 {
-    list_for_each(link, &queue->waiters)
+    list_for_each(link, queue)
         if (waiter_claim(env, waiter_of(link)))
             woken_add(woken, waiter_of(link));
 }
@@ -252,7 +282,7 @@ void woken_wake(env_t *env, struct woken *woken, int result)
     }
 }
 
-void waitq_wake_one(env_t *env, struct waitq *queue, spin_t *held, int result)
+void waitq_wake_one(env_t *env, struct list *queue, spin_t *held, int result)
 {
     struct waiter *waiter = waitq_claim(env, queue);
     spin_drop(held);
@@ -260,7 +290,7 @@ void waitq_wake_one(env_t *env, struct waitq *queue, spin_t *held, int result)
         wait_wake(env, waiter->co, result);
 }
 
-void waitq_wake_all(env_t *env, struct waitq *queue, spin_t *held, int result)
+void waitq_wake_all(env_t *env, struct list *queue, spin_t *held, int result)
 {
     struct woken woken = {0};
     waitq_claim_all(env, queue, &woken);
@@ -288,8 +318,10 @@ void sched_forget(routine_t *co)
         return;
     if (unlikely(wait->abandon))
         wait->abandon(co, wait->abandon_arg);
-    if (unlikely(wait->outer_abandon))
-        wait->outer_abandon(co, wait->outer_abandon_arg);
+    if (unlikely(wait->outer.fn))
+        wait->outer.fn(co, wait->outer.arg);
+    if (wait->timer)
+        pool_free(wait->timer, sizeof *wait->timer);
     if (unlikely(wait->scratch))
         pool_free(wait->scratch, wait->scratch_size);
     if (unlikely(co->flags & ROUTINE_SHARED))
@@ -298,15 +330,15 @@ void sched_forget(routine_t *co)
 }
 
 /* A thread that was left behind may have been changing the queue, so only `next` is trusted. */
-static void queue_keep_only(struct waitq *queue, const env_t *survivor)
+static void queue_keep_only(struct list *queue, const env_t *survivor)
 {
     if (!queue)
         return;
-    struct list all = queue->waiters;
-    queue->waiters.first = NULL;
+    struct list all = *queue;
+    queue->first = NULL;
     list_for_each(link, &all) {
         if (waiter_of(link)->co->env == survivor)
-            list_push(&queue->waiters, link);
+            list_push(queue, link);
         else
             waiter_of(link)->queue = NULL;
     }

@@ -16,16 +16,17 @@
 #include "sched/inbox.h"
 #include "sched/queue.h"
 
-/* A place in a waitq. Never on a shared stack. */
+/* A place in a queue, which is a list of these under some lock. Never on a shared stack. */
 struct waiter {
     struct link link;
-    struct waitq *queue; /* NULL for the one that won */
-    struct lock *lock;   /* which may guard several queues */
+    struct list *queue; /* NULL for the one that won */
+    struct lock *lock;  /* which may guard several queues */
     routine_t *co;
     void *data; /* the primitive's */
 };
 
-enum wait_claim { WAIT_CLAIMED, WAIT_ON_ONE, WAIT_ON_MANY };
+/* Nothing but its own thread can end a wait that is ON_NOTHING. */
+enum wait_claim { WAIT_CLAIMED, WAIT_ON_NOTHING, WAIT_ON_ONE, WAIT_ON_MANY };
 
 /* A coroutine's wait state: at the top of a private stack, otherwise in the pool. */
 struct wait {
@@ -34,21 +35,23 @@ struct wait {
     uint8_t claim;
     bool plain; /* `own` is its only reason */
     bool timed;
-    int fd; /* for diagnostics */
-    struct timer timer;
+    int fd;              /* for diagnostics */
+    struct timer *timer; /* in the pool, so that the wheel need not touch a page for each */
     struct waiter *others;
-    size_t other_count;
+    unsigned other_count;
 
-    int64_t deadline; /* co_set_deadline's, with ALERT_DEADLINE */
     unsigned pins;    /* reasons that a movable task must stay on this thread */
+    int64_t deadline; /* co_set_deadline's, with ALERT_DEADLINE */
     void *scratch;
     size_t scratch_size;
     /* Called if the coroutine is released before its wait returns. */
     void (*abandon)(routine_t *co, void *arg);
     void *abandon_arg;
     /* The same, for a caller further out, whose waits may use the pair above. */
-    void (*outer_abandon)(routine_t *co, void *arg);
-    void *outer_abandon_arg;
+    struct abandon {
+        void (*fn)(routine_t *co, void *arg);
+        void *arg;
+    } outer;
 };
 
 /* The coroutine's wait state, or NULL if memory has run out. */
@@ -66,12 +69,12 @@ int wait_check(const routine_t *co);
 /* Says that the wait will enlist `waiters`, in place of its own one. */
 void wait_on_many(routine_t *co, struct waiter *waiters, size_t count);
 
-INLINE void wait_enlist(struct waitq *queue, spin_t *held, struct waiter *waiter, void *data)
+INLINE void wait_enlist(struct list *queue, spin_t *held, struct waiter *waiter, void *data)
 {
     store_relaxed(&waiter->lock, lock_held_as(held));
     store_relaxed(&waiter->queue, queue);
     waiter->data = data;
-    list_push(&queue->waiters, &waiter->link);
+    list_push(queue, &waiter->link);
 }
 
 int wait_park(env_t *env);
@@ -88,8 +91,12 @@ bool wait_retract(env_t *env);
 /* Waits with no reason but the deadline. */
 int wait_until(env_t *env, const char *what, int64_t deadline);
 
-/* All three steps for one queue, whose lock the caller holds as `held` and this releases. */
-int wait_on(env_t *env, struct waitq *queue, spin_t *held, const char *what, int64_t deadline,
+/* The first two steps for one queue, whose lock the caller holds as `held` and this releases. */
+int wait_in(env_t *env, struct list *queue, spin_t *held, const char *what, int64_t deadline,
+            void *data);
+
+/* All three. */
+int wait_on(env_t *env, struct list *queue, spin_t *held, const char *what, int64_t deadline,
             void *data);
 
 /* Whether wait_on_plainly may stand in for wait_on without a deadline. */
@@ -98,7 +105,7 @@ INLINE bool wait_is_plain(const routine_t *co)
     return co->wait && co->started && !load_relaxed(&co->alerts);
 }
 
-INLINE int wait_on_plainly(env_t *env, struct waitq *queue, spin_t *held, const char *what,
+INLINE int wait_on_plainly(env_t *env, struct list *queue, spin_t *held, const char *what,
                            void *data)
 {
     routine_t *co = env->current;
@@ -146,25 +153,25 @@ INLINE bool waiter_claim(const env_t *env, struct waiter *waiter)
         store_relaxed(claim, WAIT_CLAIMED);
     else if (exchange(claim, WAIT_CLAIMED) == WAIT_CLAIMED)
         return false;
-    list_remove(&waiter->queue->waiters, &waiter->link);
+    list_remove(waiter->queue, &waiter->link);
     waiter->queue = NULL;
     return true;
 }
 
 /* Under the lock: claims the oldest waiter that can be claimed, or returns NULL. */
-INLINE struct waiter *waitq_claim(const env_t *env, struct waitq *queue)
+INLINE struct waiter *waitq_claim(const env_t *env, struct list *queue)
 {
-    for (struct link *link = queue->waiters.first; link; link = link->next)
+    for (struct link *link = queue->first; link; link = link->next)
         if (likely(waiter_claim(env, waiter_of(link))))
             return waiter_of(link);
     return NULL;
 }
 
 /* Under the lock: the oldest waiter that nothing has claimed yet and is not `except`'s, or NULL. */
-struct waiter *waitq_peek(struct waitq *queue, const routine_t *except);
+struct waiter *waitq_peek(struct list *queue, const routine_t *except);
 
 /* Waits for claimed waiters to withdraw. False if there is one that is still waiting. */
-bool waitq_settle(struct lock *lock, struct waitq *queue);
+bool waitq_settle(struct lock *lock, struct list *queue);
 
 /* Withdraws the reasons that lost and makes it runnable, on its own thread. */
 void wait_end(env_t *env, routine_t *co);
@@ -183,13 +190,13 @@ INLINE void wait_wake(env_t *env, routine_t *co, int result)
 
 /* Under the lock: claims and wakes with 0 in one step, if that needs no other lock and no atomic.
  */
-INLINE bool waiter_wake_plainly(env_t *env, struct waitq *queue, struct waiter *waiter)
+INLINE bool waiter_wake_plainly(env_t *env, struct list *queue, struct waiter *waiter)
 {
     routine_t *co = waiter->co;
     struct wait *wait = co->wait;
     if (unlikely(co->env != env || !wait->plain || co->flags & ROUTINE_MOVABLE))
         return false;
-    list_remove(&queue->waiters, &waiter->link);
+    list_remove(queue, &waiter->link);
     waiter->queue = NULL;
     store_relaxed(&wait->claim, WAIT_CLAIMED);
     co->ctx.result = 0;
@@ -211,12 +218,12 @@ INLINE void woken_add(struct woken *woken, struct waiter *waiter)
     woken->last = co;
 }
 
-void waitq_claim_all(const env_t *env, struct waitq *queue, struct woken *woken);
+void waitq_claim_all(const env_t *env, struct list *queue, struct woken *woken);
 void woken_wake(env_t *env, struct woken *woken, int result);
 
 /* Release the lock that the caller holds as `held`, and wake the oldest waiter or all of them. */
-void waitq_wake_one(env_t *env, struct waitq *queue, spin_t *held, int result);
-void waitq_wake_all(env_t *env, struct waitq *queue, spin_t *held, int result);
+void waitq_wake_one(env_t *env, struct list *queue, spin_t *held, int result);
+void waitq_wake_all(env_t *env, struct list *queue, spin_t *held, int result);
 
 /* Claims the wait from outside any queue. */
 INLINE bool wait_claim(routine_t *co)

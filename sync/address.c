@@ -9,7 +9,7 @@
 #include <string.h>
 
 struct address_queue {
-    struct waitq queue; /* a waiter's data is its mask */
+    struct list queue; /* a waiter's data is its mask */
     const void *address;
     struct address_queue *next;
 };
@@ -56,7 +56,7 @@ static struct address_queue **queue_find(struct shard *shard, const void *addres
 {
     struct address_queue **at = bucket_of(shard, address);
     while (*at && (*at)->address != address) {
-        if ((*at)->queue.waiters.first)
+        if ((*at)->queue.first)
             at = &(*at)->next;
         else
             queue_free(shard, at);
@@ -140,11 +140,11 @@ int address_wait(env_t *env, const uint32_t *word, uint32_t value, uint32_t mask
     return address_retract(env) ? 0 : EAGAIN;
 }
 
-static int queue_claim(env_t *env, struct waitq *queue, uint32_t mask, int count,
+static int queue_claim(env_t *env, struct list *queue, uint32_t mask, int count,
                        struct woken *woken)
 {
     int claimed = 0;
-    list_for_each(link, &queue->waiters) {
+    list_for_each(link, queue) {
         if (claimed == count)
             break;
         if ((uintptr_t)waiter_of(link)->data & mask && waiter_claim(env, waiter_of(link))) {
@@ -167,7 +167,7 @@ int address_wake(const void *address, uint32_t mask, int count)
     struct address_queue **at = queue_find(shard, address);
     if (*at) {
         claimed = queue_claim(env, &(*at)->queue, mask, count, &woken);
-        if (!(*at)->queue.waiters.first)
+        if (!(*at)->queue.first)
             queue_free(shard, at);
     }
     spin_drop(held);
@@ -185,11 +185,11 @@ int address_requeue(const void *from, const void *to, int count)
     spin_t *high = source == target ? NULL : lock_take(&max_of(source, target)->lock, holder);
     /* Finding a queue frees the empty ones on the way, so the one that may be empty comes last. */
     struct address_queue *old = *queue_find(source, from);
-    struct address_queue *new = old && old->queue.waiters.first ? queue_obtain(target, to) : NULL;
+    struct address_queue *new = old && old->queue.first ? queue_obtain(target, to) : NULL;
     int moved = 0;
-    for (; new &&moved < count && old->queue.waiters.first; moved++) {
-        struct waiter *waiter = waiter_of(old->queue.waiters.first);
-        list_remove(&old->queue.waiters, &waiter->link);
+    for (; new &&moved < count && old->queue.first; moved++) {
+        struct waiter *waiter = waiter_of(old->queue.first);
+        list_remove(&old->queue, &waiter->link);
         wait_enlist(&new->queue, target > source ? high : low, waiter, waiter->data);
     }
     if (high)
@@ -197,20 +197,6 @@ int address_requeue(const void *from, const void *to, int count)
     spin_drop(low);
     /* Without memory, waking them is the safe thing. */
     return old && !new ? address_wake(from, ADDRESS_ANY, count) : moved;
-}
-
-bool address_is_awaited(const void *address, uint32_t mask)
-{
-    if (!address_may_have_waiters(address))
-        return false;
-    struct shard *shard = shard_of(address);
-    spin_t *held = lock_take(&shard->lock, holder_of(env_peek()));
-    struct address_queue *queue = *queue_find(shard, address);
-    struct link *link = queue ? queue->queue.waiters.first : NULL;
-    while (link && !((uintptr_t)waiter_of(link)->data & mask))
-        link = link->next;
-    spin_drop(held);
-    return link;
 }
 
 void address_table_abandon(void)
@@ -229,7 +215,7 @@ void address_wake_marked(uint32_t mask)
         spin_t *held = lock_take(&shard->lock, holder_of(env));
         for (size_t i = 0; i < shard->bucket_count; i++) {
             for (struct address_queue *at = shard->buckets[i]; at; at = at->next) {
-                struct link *first = at->queue.waiters.first;
+                struct link *first = at->queue.first;
                 if (first && (uintptr_t)waiter_of(first)->data != ADDRESS_ANY)
                     queue_claim(env, &at->queue, mask, INT32_MAX, &woken);
             }

@@ -26,9 +26,6 @@ int address_wake(const void *address, uint32_t mask, int count);
 /* Moves up to `count` waiters to another address, and returns how many. */
 int address_requeue(const void *from, const void *to, int count);
 
-/* Whether a wake with this mask would find anyone. */
-bool address_is_awaited(const void *address, uint32_t mask);
-
 /* Wakes every waiter, on any address, whose mask is not ADDRESS_ANY and shares a bit with `mask`.
  */
 void address_wake_marked(uint32_t mask);

@@ -60,12 +60,17 @@ INLINE void buffer_pop(co_chan_t *chan, void *element)
     chan->count--;
 }
 
+INLINE struct list *queue_for(co_chan_t *chan, bool sending)
+{
+    return sending ? &chan->senders : &chan->receivers.waiters;
+}
+
 /* Under the lock, which it releases unless it returns EAGAIN. */
 INLINE int transfer(env_t *env, co_chan_t *chan, spin_t *held, bool sending, void *element)
 {
     if (unlikely(chan->closed) && (sending || !chan->count))
         return object_leave(held, EPIPE);
-    struct waiter *peer = waitq_claim(env, sending ? &chan->receivers : &chan->senders);
+    struct waiter *peer = waitq_claim(env, queue_for(chan, !sending));
     if (sending && peer) {
         element_copy(chan, peer->data, element);
     } else if (sending && chan->count < chan->capacity) {
@@ -83,11 +88,6 @@ INLINE int transfer(env_t *env, co_chan_t *chan, spin_t *held, bool sending, voi
     if (peer)
         wait_wake(env, peer->co, 0);
     return 0;
-}
-
-INLINE struct waitq *queue_for(co_chan_t *chan, bool sending)
-{
-    return sending ? &chan->senders : &chan->receivers;
 }
 
 INLINE const char *name_for(bool sending)
@@ -122,7 +122,7 @@ INLINE int operate(co_chan_t *chan, bool sending, void *element, co_time_t timeo
     routine_t *co = env->current;
     if (unlikely(routine_stack_hides(co, element)))
         return wait_with_copy(env, chan, held, sending, element, deadline_after(timeout));
-    struct waitq *queue = queue_for(chan, sending);
+    struct list *queue = queue_for(chan, sending);
     if (likely(timeout < 0 && wait_is_plain(co)))
         return wait_on_plainly(env, queue, held, name_for(sending), element);
     return wait_on(env, queue, held, name_for(sending), deadline_after(timeout), element);
@@ -145,7 +145,7 @@ int co_chan_close(co_chan_t *chan)
         return object_leave(held, EPIPE);
     chan->closed = true;
     struct woken woken = {0};
-    waitq_claim_all(env, &chan->receivers, &woken);
+    waitq_claim_all(env, &chan->receivers.waiters, &woken);
     waitq_claim_all(env, &chan->senders, &woken);
     spin_drop(held);
     woken_wake(env, &woken, EPIPE);

@@ -7,7 +7,7 @@
  * a waiting receiver, so nobody waits to receive while the buffer holds anything. */
 struct co_chan {
     struct waitq receivers; /* whose lock guards the channel */
-    struct waitq senders;
+    struct list senders;
     size_t element_size, capacity, count, oldest;
     bool closed;
     char buffer[] __attribute__((aligned(16)));

@@ -20,7 +20,7 @@ static NOINLINE int signal_slow(stCoCond_t *cond)
     if (!cond)
         return EINVAL;
     env_t *env = env_peek();
-    waitq_wake_one(env, &cond->queue, waitq_lock(env, &cond->queue), 0);
+    waitq_wake_one(env, &cond->queue.waiters, waitq_lock(env, &cond->queue), 0);
     return 0;
 }
 
@@ -30,7 +30,7 @@ int co_cond_signal(stCoCond_t *cond)
     if (unlikely(!cond || !env || !lock_take_biased(&cond->queue.lock, env->holder)))
         return signal_slow(cond);
     struct link *first = cond->queue.waiters.first;
-    bool done = !first || waiter_wake_plainly(env, &cond->queue, waiter_of(first));
+    bool done = !first || waiter_wake_plainly(env, &cond->queue.waiters, waiter_of(first));
     spin_drop(&cond->queue.lock.busy);
     return likely(done) ? 0 : signal_slow(cond);
 }
@@ -40,7 +40,7 @@ int co_cond_broadcast(stCoCond_t *cond)
     if (!cond)
         return EINVAL;
     env_t *env = env_peek();
-    waitq_wake_all(env, &cond->queue, waitq_lock(env, &cond->queue), 0);
+    waitq_wake_all(env, &cond->queue.waiters, waitq_lock(env, &cond->queue), 0);
     return 0;
 }
 
@@ -48,7 +48,7 @@ static NOINLINE int timedwait_slow(stCoCond_t *cond, int timeout_ms)
 {
     int64_t deadline = timeout_ms > 0 ? deadline_after(timeout_ms * MILLISECOND) : NEVER;
     OBJECT_ENTER(cond);
-    return wait_on(env, &cond->queue, held, "cond", deadline, NULL);
+    return wait_on(env, &cond->queue.waiters, held, "cond", deadline, NULL);
 }
 
 int co_cond_timedwait(stCoCond_t *cond, int timeout_ms)
@@ -57,7 +57,7 @@ int co_cond_timedwait(stCoCond_t *cond, int timeout_ms)
     if (unlikely(timeout_ms > 0 || !cond || !env || !wait_is_plain(env->current) ||
                  !lock_take_biased(&cond->queue.lock, env->holder)))
         return timedwait_slow(cond, timeout_ms);
-    return wait_on_plainly(env, &cond->queue, &cond->queue.lock.busy, "cond", NULL);
+    return wait_on_plainly(env, &cond->queue.waiters, &cond->queue.lock.busy, "cond", NULL);
 }
 
 int co_cond_wait(stCoCond_t *cond, co_mutex_t *mutex, co_time_t timeout)
@@ -72,7 +72,7 @@ int co_cond_wait(stCoCond_t *cond, co_mutex_t *mutex, co_time_t timeout)
     if (error)
         return error;
     spin_t *held = waitq_lock(env, &cond->queue);
-    wait_enlist(&cond->queue, held, &co->wait->own, NULL);
+    wait_enlist(&cond->queue.waiters, held, &co->wait->own, NULL);
     spin_drop(held);
     co_mutex_unlock(mutex);
     error = wait_park(env);

@@ -46,7 +46,7 @@ int co_sem_post(co_sem_t *sem)
     OBJECT_ENTER(sem);
     if (sem->count == UINT_MAX)
         return object_leave(held, EOVERFLOW);
-    struct waiter *waiter = waitq_claim(env, &sem->queue);
+    struct waiter *waiter = waitq_claim(env, &sem->queue.waiters);
     sem->count += !waiter;
     spin_drop(held);
     if (waiter)
@@ -72,7 +72,7 @@ int co_waitgroup_add(co_waitgroup_t *group, int delta)
     group->count += delta;
     if (group->count)
         return object_leave(held, 0);
-    waitq_wake_all(env, &group->queue, held, 0);
+    waitq_wake_all(env, &group->queue.waiters, held, 0);
     return 0;
 }
 
@@ -86,5 +86,5 @@ int co_waitgroup_wait(co_waitgroup_t *group, co_time_t timeout)
     OBJECT_ENTER(group);
     if (!group->count)
         return object_leave(held, 0);
-    return wait_on(env, &group->queue, held, "wait group", deadline_after(timeout), NULL);
+    return wait_on(env, &group->queue.waiters, held, "wait group", deadline_after(timeout), NULL);
 }

@@ -42,7 +42,7 @@ static void grant(env_t *env, co_rwlock_t *lock, spin_t *held)
 {
     struct woken woken = {0};
     for (struct waiter *next;
-         (next = waitq_peek(&lock->queue, NULL)) && can_take(lock, next->data);) {
+         (next = waitq_peek(&lock->queue.waiters, NULL)) && can_take(lock, next->data);) {
         if (waiter_claim(env, next)) {
             lock->contenders--;
             take(lock, next->co, next->data);
@@ -86,7 +86,7 @@ static NOINLINE int contend(env_t *env, co_rwlock_t *lock, spin_t *held, void *m
     routine_t *co = env->current;
     if (is_writer(lock, co))
         return object_leave(held, EDEADLK);
-    if (can_take(lock, mode) && !waitq_peek(&lock->queue, NULL)) {
+    if (can_take(lock, mode) && !waitq_peek(&lock->queue.waiters, NULL)) {
         take(lock, co, mode);
         return object_leave(held, 0);
     }

@@ -20,7 +20,7 @@ static inline int object_free(void *object, size_t size)
     struct waitq *queue = object;
     if (!queue)
         return EINVAL;
-    if (!waitq_settle(&queue->lock, queue))
+    if (!waitq_settle(&queue->lock, &queue->waiters))
         return EBUSY;
     pool_free(object, size);
     return 0;
@@ -53,7 +53,7 @@ static inline int wait_for_grant(env_t *env, struct waitq *queue, spin_t *held, 
     env->current->ctx.result = ETIMEDOUT;
     wait->abandon = give_back;
     wait->abandon_arg = queue;
-    int error = wait_on(env, queue, held, what, deadline_after(timeout), data);
+    int error = wait_on(env, &queue->waiters, held, what, deadline_after(timeout), data);
     wait->abandon = NULL;
     return error;
 }
