@@ -38,8 +38,8 @@ LAUNCHER := $(BUILD)/bin/corun
 LINK_STATIC := $(STATIC) -pthread
 LINK_SHARED := -L$(BUILD)/lib -lcorun -Wl,-rpath,'$$ORIGIN/../lib' -pthread
 
-# A make on every core. Recipes that use it start with +, so that `make -n` looks inside.
-JOBS ?= $(shell nproc)
+# Two jobs a core, since tests spend much of their time asleep. Recipes that use this start with +.
+JOBS ?= $(shell echo $$((2 * $$(nproc))))
 PARALLEL_MAKE = $(MAKE) --no-print-directory -Otarget $(if $(filter -j%,$(filter-out -j1,$(MAKEFLAGS))),,-j$(JOBS))
 
 .PHONY: all libs clean

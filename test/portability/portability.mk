@@ -47,7 +47,9 @@ emulated = BUILD=$(BUILD)/arm64 CC=aarch64-linux-gnu-gcc CXX=aarch64-linux-gnu-g
 arm64.packages := g++-aarch64-linux-gnu qemu-user
 arm64.make = $(call emulated) all test-exports test-examples $(call suites,static)
 arm64-64k.packages := $(arm64.packages)
-arm64-64k.make = $(call emulated,-p 65536) $(call suites,shared)
+# With this option qemu leaves the child of a fork with a wrong thread id, which breaks libc's own
+# locks and pthread_kill in every forked test. So only the suite that does not rely on those runs.
+arm64-64k.make = $(call emulated,-p 65536) test-api-shared
 
 # Two steps, because the settings are expanded before a recipe starts, and may need the packages.
 .PHONY: $(VARIANTS:%=packages-for-%)
