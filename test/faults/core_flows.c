@@ -46,15 +46,14 @@ FLOW(coroutines_are_created_resumed_reset_and_released)
 
 static void *sleep_until_cancelled(void *unused)
 {
-    int error = co_sleep(HOUR);
-    COMPLETE(error == ECANCELED || PASSED(error));
+    ENDED_BY(co_sleep(HOUR), ECANCELED);
     return unused;
 }
 
 static void *sleep_past_deadline(void *unused)
 {
     if (PASSED(co_set_deadline(co_now() + CO_USEC(50), NULL)))
-        EXPECT_EQ(co_sleep(HOUR), ETIMEDOUT);
+        ENDED_BY(co_sleep(HOUR), ETIMEDOUT);
     return unused;
 }
 

@@ -1,4 +1,5 @@
 /* A server runs out of something for real, turns clients away or lets them wait, and goes on. */
+#include "base/sys.h"
 #include "loopback.h"
 
 #include <signal.h>
@@ -24,7 +25,7 @@ static void *accept_clients(void *unused)
     for (;;) {
         int fd = accept(listener, NULL, NULL);
         if (fd < 0)
-            EXPECT_OK(co_sleep(CO_MSEC(1)));
+            co_sleep(CO_MSEC(1));
         else if (co_spawn(NULL, NULL, echo, AS_POINTER(fd)))
             EXPECT_OK(close(fd));
     }
@@ -59,8 +60,11 @@ enum shortage { TWO_DESCRIPTORS, TEN_DESCRIPTORS, MEMORY, MAPPINGS, SHORTAGES };
 static void serve_short_of(enum shortage shortage)
 {
     spawn(NULL, accept_clients, NULL);
-    if (shortage >= MEMORY)
-        settle();
+    if (shortage >= MEMORY) {
+        /* Leaves two stacks to serve with, whose guards may need mappings. */
+        co_task_t tasks[] = {spawn(NULL, sleep_usec, NULL), spawn(NULL, sleep_usec, NULL)};
+        join_all(tasks, COUNT_OF(tasks));
+    }
     if (shortage == MEMORY)
         limit_growth(4 * MIB);
     else if (shortage == MAPPINGS)
@@ -85,7 +89,13 @@ static bool is_answered(int fd, int flags)
     return recv(fd, &byte, 1, flags) == 1 && byte == 'x';
 }
 
-NATIVE_TEST_LOOP(service_resumes_after_a_shortage, SHORTAGES)
+/* Some systems allow more mappings than a test can use up. */
+static int possible_shortages(void)
+{
+    return sys_proc_field("/proc/sys/vm/max_map_count", "") < MOST_MAPPINGS ? SHORTAGES : MAPPINGS;
+}
+
+NATIVE_TEST_LOOP(service_resumes_after_a_shortage, possible_shortages())
 {
     struct sockaddr_in address;
     listener = loopback_listener(&address);

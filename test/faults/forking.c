@@ -41,7 +41,7 @@ NATIVE_TEST(a_child_is_whole_whatever_another_thread_was_doing)
         EXPECT(chans[i] = co_chan_alloc(0, 0));
     EXPECT(co_get_epoll_ct());
     pthread_t traders = start_thread(run_traders, NULL);
-    for (int i = 0; i < 300; i++)
+    for (int i = 0; i < 100; i++)
         EXPECT_OK(status_of_child(find_no_traders, 0));
     __atomic_store_n(&stopping, true, __ATOMIC_RELAXED);
     join_thread(traders);

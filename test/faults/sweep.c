@@ -92,11 +92,13 @@ static void try_fault(int position)
     run_and_check_nothing_is_left();
 }
 
-/* A switch cannot fail, so it aborts when the frames that it must save have nowhere to go. */
+/* A switch cannot fail, so it aborts when the frames that it must save have nowhere to go, or
+ * when there is no memory for its notes to a sanitizer. */
 static bool is_known_limit(int status, const char *output)
 {
-    return plan.shared && WIFSIGNALED(status) && WTERMSIG(status) == SIGABRT &&
-           strstr(output, "bytes of a shared stack");
+    return WIFSIGNALED(status) && WTERMSIG(status) == SIGABRT &&
+           ((plan.shared && strstr(output, "bytes of a shared stack")) ||
+            (SANITIZED && strstr(output, "what the sanitizer must know")));
 }
 
 void sweep(void (*flow)(void), int variant)

@@ -29,6 +29,12 @@ extern stCoRoutineAttr_t flow_stacks;
 #define MADE(object) PASSED((object) ? 0 : errno)
 /* For an outcome that is right only if the partner has failed, such as an early end of file. */
 #define COMPLETE(condition) PASSED((condition) ? 0 : EPIPE)
+/* For a wait that is meant to fail with `expected`. */
+#define ENDED_BY(wait, expected)                                                                   \
+    do {                                                                                           \
+        int error_ = (wait);                                                                       \
+        EXPECT(error_ == (expected) || !PASSED(error_));                                           \
+    } while (0)
 bool passed_at(const char *file, int line, int error);
 
 /* Spawns a task on flow_stacks, or gives 0. */

@@ -74,8 +74,7 @@ static void be_alone(void)
 static void *take_our_locks(void *unused)
 {
     if (PASSED(co_mutex_lock(mutex, HOUR))) {
-        int error = co_cond_wait(cond, mutex, 1);
-        COMPLETE(error == ETIMEDOUT || PASSED(error));
+        ENDED_BY(co_cond_wait(cond, mutex, 1), ETIMEDOUT);
         be_alone();
         EXPECT_OK(co_mutex_unlock(mutex));
     }
@@ -102,7 +101,8 @@ FLOW(our_locks_are_contended)
         for (int i = 0; i < 3; i++)
             if (PASSED(co_spawn(NULL, &flow_stacks, take_our_locks, NULL)))
                 EXPECT_OK(co_waitgroup_add(group, 1));
-        EXPECT_OK(co_waitgroup_wait(group, HOUR));
+        while (!PASSED(co_waitgroup_wait(group, HOUR)))
+            continue;
     }
     EXPECT(!mutex || !co_mutex_free(mutex));
     EXPECT(!rwlock || !co_rwlock_free(rwlock));

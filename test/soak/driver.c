@@ -22,7 +22,7 @@ enum {
     IDLE_DESCRIPTORS = 16,
     /* A server learns late that a connection has gone. */
     SPARE_DESCRIPTORS = 2 * MOST_BUSY + IDLE_DESCRIPTORS,
-    NOISE_KIB = 2048,
+    NOISE_KIB = 4096,
 };
 
 static pid_t server;
@@ -115,7 +115,7 @@ static void measure(int64_t duration_ms, int connections)
         least_kib[late] = kib < least_kib[late] ? kib : least_kib[late];
         least_descriptors = late && open < least_descriptors ? open : least_descriptors;
     }
-    if (least_kib[1] > least_kib[0] + least_kib[0] / 20 + NOISE_KIB)
+    if (least_kib[1] > least_kib[0] + NOISE_KIB)
         errx(1, "memory grew from %ld to %ld KiB", least_kib[0], least_kib[1]);
     if (least_descriptors > connections + SPARE_DESCRIPTORS)
         errx(1, "descriptors grew to %ld", least_descriptors);

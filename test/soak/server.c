@@ -12,7 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { CANCEL_AFTER_USEC = 2000 };
+enum { CANCEL_AFTER_USEC = 2000, STACK_IN_USE = 16 << 10 };
 
 static volatile sig_atomic_t signalled;
 
@@ -58,8 +58,17 @@ static void echo_one_byte_from_a_child(int fd)
         errx(1, "a child ended with wait status %#x", status);
 }
 
+/* Otherwise each stack would grow when a signal first lands on it, which looks like a slow leak. */
+static __attribute__((noinline)) void touch_stack(void)
+{
+    volatile char room[STACK_IN_USE];
+    for (size_t i = 0; i < sizeof room; i += 1024)
+        room[i] = 0;
+}
+
 static void *serve(void *connection)
 {
+    touch_stack();
     int fd = (int)(intptr_t)connection;
     char service = 0;
     recv(fd, &service, 1, MSG_PEEK);
