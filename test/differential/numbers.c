@@ -220,3 +220,13 @@ SCENARIO(descriptors_made_behind_libc_park)
     expect_read_to_park(ends[0], ends[1]);
     expect_read_to_park(ends[2], ends[3]);
 }
+
+SCENARIO_LOOP(number_both_closed_and_reused_behind_libc_still_wakes, 2)
+{
+    link_t old = used_link(variant % 2 ? PIPE : TCP);
+    int ends[2];
+    EXPECT_OK(unseen_syscall(SYS_socketpair, AF_UNIX, SOCK_STREAM, 0, ends));
+    EXPECT_EQ(unseen_syscall(SYS_dup3, ends[0], old.in, 0), old.in);
+    expect_read_to_park(old.in, ends[1]);
+    expect_read_to_park(old.in, ends[1]);
+}
