@@ -43,7 +43,7 @@ static void action_install(int number)
         /* These are left without sigreturn, so they must not change the mask. */
         bool direct = SIGNAL_BIT(number) & FAULT_SIGNALS || number == SIGNAL_POKE;
         action = (struct action){
-            .handler = entry_on_signal,
+            .handler = entry_signal,
             .flags = SA_SIGINFO | SA_RESTART | FLAG_RESTORER |
                      (action.flags & (SA_NOCLDSTOP | SA_NOCLDWAIT)) | (direct ? SA_NODEFER : 0) |
                      (number == SIGSEGV || number == SIGBUS ? SA_ONSTACK : 0),

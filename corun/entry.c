@@ -24,6 +24,8 @@ enum {
     STACK_AUTODISARM = (int)(1U << 31),
 };
 
+extern INTERNAL const char entry_signal_inside[];
+
 THREAD_LOCAL bool entry_outside;
 THREAD_LOCAL int entry_attention;
 
@@ -316,13 +318,18 @@ static void on_async(int number, siginfo_t *info, ucontext_t *context, bool outs
         env_request(self->env, REQUEST_CALL);
 }
 
-void entry_on_signal(int number, siginfo_t *info, void *argument)
+void entry_on_signal(int number, siginfo_t *info, void *argument, bool outside)
 {
     ucontext_t *context = argument;
     greg_t *registers = context->uc_mcontext.gregs;
-    bool outside = entry_outside;
-    entry_outside = false;
-    compiler_fence();
+    /* The handler beneath may be on the carrier's signal stack, or have the carrier's signals
+     * blocked. The thread must not be switched out from there. */
+    if (outside && registers[REG_RIP] >= (greg_t)entry_signal &&
+        registers[REG_RIP] < (greg_t)entry_signal_inside) {
+        registers[REG_RIP] = (greg_t)entry_signal_inside;
+        registers[REG_RCX] = true;
+        outside = false;
+    }
     if (outside)
         registers[REG_RIP] = patch_original_address(registers[REG_RIP]);
     if (number == SIGSYS && info->si_code == BY_DISPATCH) {

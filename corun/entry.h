@@ -50,7 +50,9 @@ struct thread;
 bool entry_on_alternate_stack(const struct thread *self, const char *sp);
 
 /* The kernel's handler for every signal that we catch. */
-void entry_on_signal(int number, siginfo_t *info, void *context);
+void entry_signal(int number, siginfo_t *info, void *context);
+/* It goes on here, having cleared entry_outside, which was `outside`. */
+void entry_on_signal(int number, siginfo_t *info, void *context, bool outside);
 
 #endif
 #endif

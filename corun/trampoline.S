@@ -102,6 +102,16 @@ FUNCTION(entry_trampoline)
     ud2
 END(entry_trampoline)
 
+/* The kernel stacks the frames of signals that come together, so a handler can be interrupted before
+ * its first instruction. entry_on_signal finishes this one's work if it finds it so. */
+FUNCTION(entry_signal)
+    mov entry_outside@gottpoff(%rip), %rax
+    movzbl %fs:(%rax), %ecx
+    movb $0, %fs:(%rax)
+LABEL(entry_signal_inside)
+    jmp entry_on_signal
+END(entry_signal)
+
 FUNCTION(frame_resume)
     /* Stand where the handler began, so that an unwinder finds the signal frame. */
     lea -8(%rdi), %rsp
