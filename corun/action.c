@@ -1,5 +1,6 @@
 /* The program's dispositions, and what the kernel has in their place. */
 #include "corun/carrier.h"
+#include "corun/probe.h"
 #include "corun/process.h"
 #include "corun/signal.h"
 #include "corun/stats.h"
@@ -85,6 +86,8 @@ long action_call(int number, const struct action *action, struct action *old)
 {
     if (number < 1 || number > SIGNALS || (action && SIGNAL_BIT(number) & UNCATCHABLE))
         return -EINVAL;
+    if (!probe_optional(action, old, sizeof *old))
+        return -EFAULT;
     struct action wanted = action ? *action : (struct action){0};
     wanted.mask &= ~UNCATCHABLE;
     spin_take(&threads.lock);

@@ -4,6 +4,7 @@
 #include "corun/carrier.h"
 #include "corun/futex.h"
 #include "corun/identity.h"
+#include "corun/probe.h"
 #include "corun/proc.h"
 #include "corun/process.h"
 #include "corun/security.h"
@@ -15,9 +16,13 @@
 #include <asm/prctl.h>
 #include <fcntl.h>
 #include <linux/io_uring.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 
 enum {
+    CALL_FUTEX_WAKE = 454,
+    CALL_FUTEX_WAIT = 455,
+    CALL_FUTEX_REQUEUE = 456,
     CALL_LSM_SET_SELF_ATTR = 460,
     LAST_SIGNAL = 64,
     SMALLEST_STACK = 2048,
@@ -38,6 +43,8 @@ static long with_mask(const struct sys_call *call, const signal_set *mask, size_
     struct thread *self = thread_self;
     if (mask && size != sizeof *mask)
         return -EINVAL;
+    if ((mask || call->number == SYS_rt_sigsuspend) && !probe_read(mask, sizeof *mask))
+        return -EFAULT;
     if (mask) {
         self->saved_mask = self->mask;
         self->mask_is_saved = true;
@@ -66,6 +73,8 @@ static long with_mask_at(struct sys_call *call, int index)
 static long with_mask_pair(struct sys_call *call)
 {
     const long *pair = (const long *)call->arg[5];
+    if (!probe_optional(pair, NULL, 2 * sizeof *pair))
+        return -EFAULT;
     call->arg[5] = 0;
     return with_mask(call, pair ? (const signal_set *)pair[0] : NULL, pair ? pair[1] : 0);
 }
@@ -85,6 +94,8 @@ static long alternate_stack_call(const stack_t *stack, stack_t *old, const char 
     struct thread *self = thread_self;
     stack_t former = self->alternate_stack;
     bool on_it = entry_on_alternate_stack(self, sp);
+    if (!probe_optional(stack, old, sizeof *old))
+        return -EFAULT;
     if (stack) {
         int mode = stack->ss_flags & ~STACK_AUTODISARM;
         if (on_it)
@@ -102,11 +113,44 @@ static long alternate_stack_call(const stack_t *stack, stack_t *old, const char 
     return 0;
 }
 
+static long pending_call(signal_set *pending)
+{
+    if (!probe_write(pending, sizeof *pending))
+        return -EFAULT;
+    *pending = signals_pending();
+    return 0;
+}
+
+static long signalfd_call(const struct sys_call *call)
+{
+    long fd = io_call(call);
+    if (fd >= 0)
+        fetch_or(&signalfd_signals, *(const signal_set *)call->arg[1]);
+    return fd;
+}
+
+/* A thread blocks SIGTTOU to change its terminal from the background. The kernel must see that. */
+static long ioctl_call(const struct sys_call *call)
+{
+    unsigned request = call->arg[1];
+    signal_set stop = thread_self->mask & SIGNAL_BIT(SIGTTOU);
+    if (!stop ||
+        (request != TIOCSPGRP && request != TCSETS && request != TCSETSW && request != TCSETSF))
+        return io_call(call);
+    sys(rt_sigprocmask, SIG_BLOCK, &stop, NULL, sizeof stop);
+    long result = sys_make(call);
+    carrier_self->mask_stale = true;
+    signals_collect();
+    return result;
+}
+
 /* Sends to a thread, or with `id` 0 to the process. */
 static long send_signal(int id, int number, int code, const siginfo_t *given)
 {
     if (number < 0 || number > LAST_SIGNAL)
         return -EINVAL;
+    if (!probe_optional(given, NULL, sizeof *given))
+        return -EFAULT;
     siginfo_t info = given ? *given : (siginfo_t){.si_code = code};
     info.si_signo = number;
     if (!given) {
@@ -179,6 +223,12 @@ long call_perform(long number, greg_t *registers)
     case SYS_set_robust_list:
         self->robust_list = (struct robust_list_head *)arg[0];
         return 0;
+    /* The newer futex calls would wait in the kernel, where our wakes do not go. Their users are
+     * ready for a kernel without them. */
+    case SYS_futex_waitv:
+    case CALL_FUTEX_WAKE:
+    case CALL_FUTEX_WAIT:
+    case CALL_FUTEX_REQUEUE:
     case SYS_rseq:
         return -ENOSYS;
     case SYS_arch_prctl:
@@ -214,8 +264,7 @@ long call_perform(long number, greg_t *registers)
         return arg[3] == sizeof(signal_set) ? mask_call((int)arg[0], (void *)arg[1], (void *)arg[2])
                                             : -EINVAL;
     case SYS_rt_sigpending:
-        *(signal_set *)arg[0] = signals_pending();
-        return 0;
+        return pending_call((void *)arg[0]);
     case SYS_rt_sigtimedwait:
         return arg[3] == sizeof(signal_set)
                    ? signal_wait((void *)arg[0], (void *)arg[1], (void *)arg[2])
@@ -230,8 +279,7 @@ long call_perform(long number, greg_t *registers)
         return kill_call(&call);
     case SYS_signalfd:
     case SYS_signalfd4:
-        fetch_or(&signalfd_signals, *(const signal_set *)arg[1]);
-        return io_call(&call);
+        return signalfd_call(&call);
     case SYS_pause:
         return with_mask(&call, NULL, 0);
     case SYS_rt_sigsuspend:
@@ -252,6 +300,7 @@ long call_perform(long number, greg_t *registers)
 
     case SYS_clock_gettime:
     case SYS_clock_getres:
+    case SYS_clock_nanosleep:
     case SYS_getrusage:
     case SYS_get_robust_list:
     case SYS_sched_setaffinity:
@@ -270,11 +319,17 @@ long call_perform(long number, greg_t *registers)
     case SYS_prlimit64:
     case SYS_getpgid:
     case SYS_getsid:
+    case SYS_process_vm_readv:
+    case SYS_process_vm_writev:
+    case SYS_move_pages:
+    case SYS_migrate_pages:
+    case SYS_kcmp:
     case SYS_capget:
     case SYS_perf_event_open:
         return identity_call(&call);
     case SYS_open:
     case SYS_openat:
+    case SYS_openat2:
     case SYS_newfstatat:
     case SYS_statx:
         return proc_path_call(&call);
@@ -285,6 +340,8 @@ long call_perform(long number, greg_t *registers)
     case SYS_close:
         self->name_fd = -1;
         return io_close((int)arg[0]);
+    case SYS_ioctl:
+        return ioctl_call(&call);
     case SYS_fcntl:
         return (int)arg[1] == F_SETOWN_EX || (int)arg[1] == F_SETOWN ? identity_call(&call)
                                                                      : io_call(&call);

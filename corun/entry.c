@@ -6,6 +6,7 @@
 #include "corun/calls.h"
 #include "corun/carrier.h"
 #include "corun/patch.h"
+#include "corun/probe.h"
 #include "corun/signal.h"
 #include "corun/stats.h"
 #include "corun/timer.h"
@@ -270,6 +271,11 @@ __attribute__((noreturn)) static void frame_move(int number, siginfo_t *info, uc
 
 static void on_fault(int number, siginfo_t *info, ucontext_t *context, bool outside)
 {
+    greg_t *at = &context->uc_mcontext.gregs[REG_RIP];
+    if (*at >= (greg_t)probe_read && *at < (greg_t)probe_failed) {
+        *at = (greg_t)probe_failed;
+        return;
+    }
     struct action action = action_peek(number);
     struct thread *self = thread_self;
     bool handled = self && action_has_handler(&action) && !(self->mask & SIGNAL_BIT(number));

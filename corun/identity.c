@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/pool.h"
 #include "corun/carrier.h"
+#include "corun/probe.h"
 #include "io/io.h"
 
 #include <fcntl.h>
@@ -28,6 +29,7 @@ struct wishes {
     struct schedule schedule;
     uint64_t schedule_rest[3];
     long io_priority;
+    bool cpus_set, policy_set, nice_set, io_priority_set;
 };
 
 bool identity_inherit(struct thread *thread, const struct thread *parent)
@@ -58,6 +60,8 @@ static struct wishes *wishes_of(struct thread *thread)
 static long affinity_set(struct wishes *wishes, size_t size, const void *wanted)
 {
     cpu_set_t cpus = {0}, usable = {0};
+    if (size && !probe_read(wanted, min_of(size, sizeof cpus)))
+        return -EFAULT;
     memcpy(&cpus, wanted, min_of(size, sizeof cpus));
     sys(sched_getaffinity, 0, sizeof usable, &usable);
     CPU_AND(&usable, &usable, &cpus);
@@ -71,6 +75,7 @@ static long affinity_set(struct wishes *wishes, size_t size, const void *wanted)
     if (!CPU_COUNT(&usable))
         return -EINVAL;
     wishes->cpus = usable;
+    wishes->cpus_set = true;
     return 0;
 }
 
@@ -82,6 +87,7 @@ static long policy_set(struct wishes *wishes, int policy, int priority)
         return -EINVAL;
     wishes->schedule.policy = policy;
     wishes->schedule.priority = priority;
+    wishes->policy_set = true;
     return 0;
 }
 
@@ -111,6 +117,7 @@ static long wishes_call(struct wishes *wishes, const struct sys_call *call)
         long error =
             wanted ? policy_set(wishes, (int)wanted->policy, (int)wanted->priority) : -EINVAL;
         schedule->nice = error ? schedule->nice : wanted->nice;
+        wishes->nice_set |= !error;
         return error;
     }
     case SYS_sched_getattr: {
@@ -122,15 +129,33 @@ static long wishes_call(struct wishes *wishes, const struct sys_call *call)
     }
     case SYS_setpriority:
         schedule->nice = min_of(max_of((int)arg[2], -NICE_BASE), NICE_BASE - 1);
+        wishes->nice_set = true;
         return 0;
     case SYS_getpriority:
         return NICE_BASE - schedule->nice;
     case SYS_ioprio_set:
         wishes->io_priority = (int)arg[2];
+        wishes->io_priority_set = true;
         return 0;
     default:
         return wishes->io_priority;
     }
+}
+
+void identity_apply(const struct thread *thread)
+{
+    const struct wishes *wishes = thread->wishes;
+    if (!wishes)
+        return;
+    const struct schedule *schedule = &wishes->schedule;
+    if (wishes->cpus_set)
+        sys(sched_setaffinity, 0, sizeof wishes->cpus, &wishes->cpus);
+    if (wishes->policy_set && !(schedule->policy & SCHED_RESET_ON_FORK))
+        sys(sched_setscheduler, 0, schedule->policy, &schedule->priority);
+    if (wishes->nice_set)
+        sys(setpriority, PRIO_PROCESS, 0, schedule->nice);
+    if (wishes->io_priority_set)
+        sys(ioprio_set, IOPRIO_OF_PROCESS, 0, wishes->io_priority);
 }
 
 static long wish(struct sys_call *call, int id)
@@ -179,6 +204,34 @@ static long clock_call(struct sys_call *call)
     long error = sys_make(call);
     if (!error && call->number == SYS_clock_gettime)
         *(struct timespec *)call->arg[1] = timespec_from_ns(time);
+    return error;
+}
+
+/* A thread's clock runs no faster than the wall's, so each sleep can be for all that is left. */
+static long sleep_call(const struct sys_call *call)
+{
+    int id = clock_thread_id((clockid_t)call->arg[0]);
+    int64_t now = id ? cpu_time_of(id) : -1;
+    if (likely(now < 0))
+        return io_call(call);
+    const struct timespec *time = (const struct timespec *)call->arg[2];
+    bool absolute = call->arg[1] & TIMER_ABSTIME;
+    struct timespec *left = absolute ? NULL : (struct timespec *)call->arg[3];
+    if (!probe_read(time, sizeof *time) || !probe_optional(NULL, left, sizeof *left))
+        return -EFAULT;
+    if (id == thread_self->id || !timespec_valid(time))
+        return -EINVAL;
+    int64_t rest = timespec_to_ns(time) - (absolute ? now : 0);
+    long error = 0;
+    while (rest > 0 && !error) {
+        struct timespec step = timespec_from_ns(max_of(rest, MILLISECOND));
+        error = io_sleep(CLOCK_MONOTONIC, 0, &step, NULL);
+        int64_t used = max_of(cpu_time_of(id) - now, 0);
+        now += used;
+        rest -= used;
+    }
+    if (error && left)
+        *left = timespec_from_ns(max_of(rest, 0));
     return error;
 }
 
@@ -236,7 +289,10 @@ long identity_call(struct sys_call *call)
     switch (call->number) {
     case SYS_prctl:
         if ((int)arg[0] == PR_SET_NAME)
-            return name_set(0, (const char *)arg[1], SIZE_MAX);
+            return probe_read((void *)arg[1], 1) ? name_set(0, (const char *)arg[1], SIZE_MAX)
+                                                 : -EFAULT;
+        if (!probe_write((void *)arg[1], sizeof self->name))
+            return -EFAULT;
         memcpy((void *)arg[1], self->name, sizeof self->name);
         return 0;
     case SYS_write: {
@@ -246,6 +302,8 @@ long identity_call(struct sys_call *call)
     case SYS_clock_gettime:
     case SYS_clock_getres:
         return clock_call(call);
+    case SYS_clock_nanosleep:
+        return sleep_call(call);
     case SYS_getrusage:
         return usage_call(call);
     case SYS_get_robust_list: {
@@ -276,13 +334,16 @@ long identity_call(struct sys_call *call)
         return owner_call(call);
     case SYS_capget: {
         struct __user_cap_header_struct *header = (void *)arg[0];
-        if (!header || header->pid <= THREAD_ID_FIRST)
+        if (!probe_read(header, sizeof *header) || header->pid <= THREAD_ID_FIRST)
             return sys_make(call);
         return sys(
             capget,
             &((struct __user_cap_header_struct){header->version, identity_real_id(header->pid)}),
             arg[1]);
     }
+    case SYS_kcmp:
+        arg[0] = identity_real_id(arg[0]);
+        /* fallthrough */
     case SYS_perf_event_open:
         arg[1] = identity_real_id(arg[1]);
         return io_call(call);

@@ -18,7 +18,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 enum {
     JUMP_SIZE = 5,
@@ -35,6 +34,8 @@ struct stub {
     uint8_t copied; /* bytes of the site that come before its syscall instruction */
     uint8_t own;    /* where in `code` the stub's own syscall instruction is, if it has one */
 } __attribute__((aligned(64)));
+
+const void *patch_libc_syscall;
 
 /* Part of this library, so that a 32-bit jump reaches it from libc. */
 static struct stub stubs[512] __attribute__((aligned(PAGE)));
@@ -112,7 +113,7 @@ void patch_stop(void)
 bool patch_is_wrapper(greg_t address)
 {
     return (char *)address >= text_begin && (char *)address < text_end &&
-           (uintptr_t)address - (uintptr_t)syscall > WRAPPER_SIZE;
+           (uintptr_t)address - (uintptr_t)patch_libc_syscall > WRAPPER_SIZE;
 }
 
 /* The length of an instruction that works on registers alone and leaves %rax be, or 0. */

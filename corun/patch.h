@@ -23,6 +23,8 @@ void patch_release(void);
 /* Rewrites the site of this syscall instruction, if it is libc's and of a shape that we know. */
 void patch_site(char *instruction, long number);
 
+/* libc's own syscall(). The plain symbol may be another library's wrapper, or the program's PLT. */
+extern INTERNAL const void *patch_libc_syscall;
 /* Whether the call comes from one of libc's own wrappers, other than syscall(). */
 bool patch_is_wrapper(greg_t address);
 

@@ -1,6 +1,7 @@
 #include "corun/proc.h"
 
 #include "corun/identity.h"
+#include "corun/probe.h"
 #include "corun/security.h"
 #include "io/io.h"
 
@@ -93,8 +94,12 @@ long proc_path_call(struct sys_call *call)
 {
     long *path_arg = &call->arg[call->number != SYS_open];
     const char *path = (const char *)*path_arg;
-    if (likely((uintptr_t)path < sys_page_size() || strncmp(path, "/proc/", strlen("/proc/")) != 0))
+    if (likely(!path || !probe_read(path, 1) || strncmp(path, "/proc/", strlen("/proc/")) != 0))
         return io_call(call);
     bool opens = call->number == SYS_open || call->number == SYS_openat;
-    return proc_call(call, path_arg, opens ? (int)path_arg[1] & INT_MAX : -1);
+    long flags = opens ? path_arg[1] & INT_MAX : -1;
+    /* The flags come first in a struct open_how. */
+    if (call->number == SYS_openat2 && probe_read((void *)path_arg[1], sizeof flags))
+        flags = *(long *)path_arg[1] & INT_MAX;
+    return proc_call(call, path_arg, (int)flags);
 }

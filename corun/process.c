@@ -4,6 +4,7 @@
 #include "base/pool.h"
 #include "corun/carrier.h"
 #include "corun/futex.h"
+#include "corun/identity.h"
 #include "corun/patch.h"
 #include "corun/security.h"
 #include "corun/signal.h"
@@ -18,6 +19,7 @@
 #include <linux/sched.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <unistd.h>
 
 enum { SPAWN_STACK = 64 << 10, RED_ZONE = 128, LOCK_PATIENCE = 1000 };
 
@@ -74,6 +76,7 @@ static void state_hand_back(const struct thread *self, uint64_t flags)
     sys(sigaltstack, &self->alternate_stack, NULL);
     if (self != threads.leader || carrier_self != carrier_first)
         sys(prctl, PR_SET_NAME, self->name);
+    identity_apply(self);
     security_apply_own();
 }
 
@@ -194,11 +197,17 @@ long process_exec(const struct sys_call *call)
 {
     struct thread *self = thread_self;
     signal_set mask;
+    /* What the thread has asked for itself cannot be taken back, and execvp tries many paths. */
+    bool confines = self->no_new_privileges && !sys(prctl, PR_GET_NO_NEW_PRIVS);
+    if ((confines || self->wishes) && call->number == SYS_execve &&
+        sys(access, call->arg[0], F_OK) == -ENOENT)
+        return -ENOENT;
     /* No poke may be on its way to the new program. */
     spin_take(&carriers_lock);
     mask_replace(self->mask, &mask);
     signals_hand_back();
     actions_hand_back(true);
+    identity_apply(self);
     security_apply_own();
     long error = sys_make(call);
     actions_reinstall();
@@ -206,6 +215,8 @@ long process_exec(const struct sys_call *call)
     spin_drop(&carriers_lock);
     carrier_self->mask_stale = true;
     entry_attention = 1;
+    if (confines)
+        security_require_alone("prctl(PR_SET_NO_NEW_PRIVS) and an exec that failed");
     return error;
 }
 

@@ -4,6 +4,7 @@
 #include "corun/calls.h"
 #include "corun/carrier.h"
 #include "corun/patch.h"
+#include "corun/probe.h"
 #include "corun/thread.h"
 #include "io/io.h"
 #include "sched/wait.h"
@@ -73,7 +74,7 @@ void security_require_alone(const char *what)
 static bool capabilities_stay(const struct __user_cap_header_struct *header, const void *wanted)
 {
     struct __user_cap_data_struct present[_LINUX_CAPABILITY_U32S_3] = {0};
-    if (!header || !wanted ||
+    if (!probe_read(header, sizeof *header) || !probe_read(wanted, sizeof *present) ||
         sys(capget, &((struct __user_cap_header_struct){header->version, 0}), present))
         return true;
     return !memcmp(present, wanted,
@@ -97,6 +98,12 @@ static const char *prctl_change(const long *arg)
         return arg[1] != PR_CAP_AMBIENT_IS_SET ? "prctl(PR_CAP_AMBIENT)" : NULL;
     case PR_SET_SPECULATION_CTRL:
         return "prctl(PR_SET_SPECULATION_CTRL)";
+    case PR_SET_TSC:
+        return arg[1] == PR_TSC_SIGSEGV ? "prctl(PR_SET_TSC)" : NULL;
+    case PR_SCHED_CORE:
+        return arg[1] != PR_SCHED_CORE_GET && arg[3] == PR_SCHED_CORE_SCOPE_THREAD
+                   ? "prctl(PR_SCHED_CORE)"
+                   : NULL;
     default:
         return NULL;
     }
@@ -120,8 +127,10 @@ static bool changes_nothing(const struct sys_call *call)
                    : (unsigned)arg[0] != SECCOMP_SET_MODE_STRICT || arg[1];
     case SYS_keyctl:
         return (int)arg[0] != KEYCTL_JOIN_SESSION_KEYRING &&
-               (int)arg[0] != KEYCTL_ASSUME_AUTHORITY && (int)arg[1] != KEY_SPEC_THREAD_KEYRING &&
-               (int)arg[2] != KEY_SPEC_THREAD_KEYRING;
+               (int)arg[0] != KEYCTL_ASSUME_AUTHORITY &&
+               ((int)arg[0] != KEYCTL_SET_REQKEY_KEYRING ||
+                (int)arg[1] == KEY_REQKEY_DEFL_NO_CHANGE) &&
+               (int)arg[1] != KEY_SPEC_THREAD_KEYRING && (int)arg[2] != KEY_SPEC_THREAD_KEYRING;
     case SYS_add_key:
     case SYS_request_key:
         return (int)arg[call->number == SYS_add_key ? 4 : 3] != KEY_SPEC_THREAD_KEYRING;
@@ -143,6 +152,16 @@ static bool sets_ids(long number)
            number == SYS_setgroups;
 }
 
+/* capset must name the caller, whom the kernel knows by another id. */
+static long call_as_carrier(const struct sys_call *call)
+{
+    const struct __user_cap_header_struct *header = (const void *)call->arg[0];
+    if (call->number != SYS_capset || !probe_read(header, sizeof *header) ||
+        header->pid != thread_self->id)
+        return io_call(call);
+    return sys(capset, &((struct __user_cap_header_struct){header->version, 0}), call->arg[1]);
+}
+
 long security_call(const struct sys_call *call, const greg_t *registers)
 {
     const long *arg = call->arg;
@@ -159,7 +178,7 @@ long security_call(const struct sys_call *call, const greg_t *registers)
     if (is_prctl && (int)arg[0] == PR_GET_NO_NEW_PRIVS && self->no_new_privileges)
         return 1;
     if (changes_nothing(call))
-        return io_call(call);
+        return call_as_carrier(call);
     if (sets_ids(call->number) && patch_is_wrapper(registers[REG_RIP]))
         return ids_change(call);
 
@@ -170,5 +189,5 @@ long security_call(const struct sys_call *call, const greg_t *registers)
         security_apply_own(); /* the kernel spreads both to every thread */
     else
         security_require_alone(is_prctl ? prctl_change(arg) : call_name(call->number));
-    return io_call(call);
+    return call_as_carrier(call);
 }

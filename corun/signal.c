@@ -2,6 +2,7 @@
 
 #include "base/pool.h"
 #include "corun/carrier.h"
+#include "corun/probe.h"
 #include "corun/timer.h"
 #include "io/io.h"
 #include "routine/table.h"
@@ -252,6 +253,9 @@ void mask_set(signal_set mask)
 long mask_call(int how, const signal_set *mask, signal_set *old)
 {
     signal_set former = thread_self->mask;
+    /* Unwinders test an address by this call, with an invalid `how`. */
+    if (!probe_optional(mask, old, sizeof *old))
+        return -EFAULT;
     if (mask && how != SIG_BLOCK && how != SIG_UNBLOCK && how != SIG_SETMASK)
         return -EINVAL;
     if (mask)
@@ -365,6 +369,9 @@ static bool take_now(struct thread *self, signal_set among, siginfo_t *info)
 long signal_wait(const signal_set *set, siginfo_t *out, const struct timespec *timeout)
 {
     struct thread *self = thread_self;
+    if (!probe_read(set, sizeof *set) || !probe_optional(NULL, out, sizeof *out) ||
+        !probe_optional(timeout, NULL, sizeof *timeout))
+        return -EFAULT;
     signal_set awaited = *set & ~UNBLOCKABLE, in_kernel = awaited & ~SIGNAL_BIT(SIGNAL_POKE);
     siginfo_t info;
     mask_change(self, self->mask, awaited, self->id == threads.process_id);

@@ -50,27 +50,39 @@ static void collect_for_loop(env_t *env)
     signals_collect();
 }
 
-static void activate(void)
+/* False if memory has run out. */
+static bool try_activate(void)
 {
     signal_set all = ~(signal_set)0, mask;
     stack_t alternate_stack;
     sys(rt_sigprocmask, SIG_SETMASK, &all, &mask, sizeof mask);
     sys(sigaltstack, NULL, &alternate_stack);
     patch_prepare();
-    rseq_leave();
     helper_signal = SIGNAL_POKE;
     io_all_threads_are_coroutines = fd_calls_outlive_close = true;
     env_request_handler = collect_for_loop;
     env_t *env = carrier_adopt();
-    if (!env || !thread_adopt(env))
-        log_fatal("out of memory");
+    if (!env || !thread_adopt(env)) {
+        sys(rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
+        return false;
+    }
+    rseq_leave();
     alternate_stack.ss_flags &= ~SS_ONSTACK;
     thread_self->alternate_stack = alternate_stack;
     actions_adopt();
     signals_adopt(thread_self, mask);
     carrier_engage();
     signals_collect();
+    return true;
 }
+
+static void activate(void)
+{
+    if (!try_activate())
+        log_fatal("out of memory");
+}
+
+static bool wait_for_first_thread(void);
 
 static int first_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*fn)(void *),
                         void *arg)
@@ -78,7 +90,11 @@ static int first_create(pthread_t *thread, const pthread_attr_t *attributes, voi
     if (!code_write((char *)libc_create, &create_prologue, sizeof create_prologue))
         log_fatal(
             "cannot start a thread: this process has since been forbidden to change its code");
-    activate();
+    if (!try_activate()) {
+        if (wait_for_first_thread())
+            return EAGAIN;
+        activate();
+    }
     entry_go_outside();
     return libc_create(thread, attributes, fn, arg);
 }
@@ -145,6 +161,7 @@ static void start(int argc, char **argv, char **environment)
     }
     /* Asking for the version passes over a wrapper such as jemalloc's. */
     libc_create = (create_fn *)dlvsym(RTLD_NEXT, "pthread_create", "GLIBC_2.2.5");
+    patch_libc_syscall = dlvsym(RTLD_NEXT, "syscall", "GLIBC_2.2.5");
     stats.wanted = setting(environment, "CORUN_STATS=") == sys(getpid, 0);
     if (stats.wanted || !wait_for_first_thread()) {
         activate();

@@ -3,6 +3,7 @@
 #include "base/pool.h"
 #include "corun/carrier.h"
 #include "corun/identity.h"
+#include "corun/probe.h"
 #include "corun/signal.h"
 
 /* Reused and never freed, since a signal may still be on its way. The kernel's timer carries the
@@ -67,7 +68,7 @@ long timer_call(struct sys_call *call)
     if (clock_thread_id((clockid_t)call->arg[0]))
         call->arg[0] = CLOCK_PROCESS_CPUTIME_ID;
     const struct sigevent *event = (const struct sigevent *)call->arg[1];
-    if (event && event->sigev_notify == SIGEV_THREAD_ID)
+    if (event && probe_read(event, sizeof *event) && event->sigev_notify == SIGEV_THREAD_ID)
         return timer_create_for_thread(call, *event);
     return sys_make(call);
 }
