@@ -8,8 +8,8 @@ LINT_PACKAGES = clang-format clang-tidy shellcheck flake8 mypy $(QUICK_PACKAGES)
 sources = $(patsubst ./%,%,$(shell find . \( -path './build*' -o -path './$(BUILD)' -o -name .git \) -prune \
 	-o -type f \( $(1) \) -print))
 C_SOURCES = $(call sources,-name '*.[ch]' -o -name '*.cc' -o -name '*.hpp')
-SHELL_SOURCES = $(call sources,-name '*.sh' -o -perm -u+x -exec grep -qE '^\#!.*[/ ](ba)?sh$$' {} \;)
-PYTHON_SOURCES = $(call sources,-name '*.py' -o -perm -u+x -exec grep -qE '^\#!.*python' {} \;)
+SHELL_SOURCES = $(call sources,-name '*.sh' -o -perm -u+x -exec grep -qE '^.!.*[/ ](ba)?sh$$' {} \;)
+PYTHON_SOURCES = $(call sources,-name '*.py' -o -perm -u+x -exec grep -qE '^.!.*python' {} \;)
 # corun/ is for x86-64 alone, but for its launcher.
 TIDY_SOURCES = $(filter-out $(if $(filter x86_64,$(ARCH)),,$(wildcard corun/*.c)),$(filter %.c %.cc,$(C_SOURCES)))
 
