@@ -229,7 +229,7 @@ __attribute__((no_sanitize("address"))) size_t stack_used(const struct stack *st
     const char *at = stack->low;
     /* qemu-user answers for each of its own pages. */
     for (unsigned char resident[16] = {0}; at < top_page(stack); at += page_size)
-        if (sys(mincore, at, page_size, resident) || *resident & 1)
+        if (sys(mincore, at, page_size, resident) || memchr(resident, 1, sizeof resident))
             break;
     /* valgrind forbids reading dead frames: there, whole pages must do. */
     if (!annotate_under_valgrind())

@@ -11,7 +11,7 @@ enum {
     STACK_MIN_BITS = 14,
     STACK_MAX_BITS = 30,
     STACK_GRADES = STACK_MAX_BITS - STACK_MIN_BITS + 1,
-    STACK_ROOM = 160,
+    STACK_ROOM = 224,
 };
 
 /* The most that a thread caches while no loop runs to trim it: 16,384 default stacks. */

@@ -44,7 +44,9 @@ void *sys_map_aligned(size_t size)
 
 void sys_unmap(void *memory, size_t size)
 {
-    sys(munmap, memory, size);
+    /* Splitting a mapping fails at vm.max_map_count. */
+    if (sys(munmap, memory, size))
+        sys(madvise, memory, size, MADV_DONTNEED);
 }
 
 long sys_proc_field(const char *path, const char *label)

@@ -37,7 +37,7 @@ static int claim_change_for(routine_t *self, FILE *file, int change)
 {
     struct fd_entry *entry = change > 0 ? fd_entry_of(file->_fileno) : fd_find(file->_fileno);
     if (!entry || (change <= 0 && !load_ordered(&entry->streams)))
-        return 0;
+        return change > 0 && file->_fileno >= 0 ? ENOMEM : 0;
     spin_t *held = fd_lock(env_peek(), entry);
     struct stream **at = &entry->streams;
     while (*at && (*at)->file != file)
@@ -56,7 +56,7 @@ static int claim_change_for(routine_t *self, FILE *file, int change)
         pool_free(stream, sizeof *stream);
         contest_wake(file, ADDRESS_ANY, INT32_MAX);
     }
-    return busy ? EBUSY : 0;
+    return busy ? EBUSY : change > 0 && !stream ? ENOMEM : 0;
 }
 
 static int claim_change(FILE *file, int change)
@@ -82,7 +82,7 @@ static int claim_take(void *file)
 static bool can_block(FILE *file)
 {
     struct fd_entry *entry = describe(file->_fileno);
-    return entry && load_relaxed(&entry->kind) < KIND_FILE;
+    return entry ? load_relaxed(&entry->kind) < KIND_FILE : describe_starved(file->_fileno);
 }
 
 size_t write_whole(int fd, const char *bytes, size_t size)
@@ -96,7 +96,12 @@ size_t write_whole(int fd, const char *bytes, size_t size)
 static ssize_t transfer(FILE *file, enum direction direction, char *bytes, size_t size)
 {
     struct wait *wait = wait_of(routine_peek());
-    bool claimed = wait && !claim_take(file);
+    int error = wait ? claim_take(file) : ENOMEM;
+    if (error == ENOMEM) {
+        errno = error;
+        return direction == IN ? -1 : 0;
+    }
+    bool claimed = !error;
     if (claimed)
         wait->outer = (struct abandon){claim_abandon, file};
     void *entered = callback_enter();

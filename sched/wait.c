@@ -6,7 +6,8 @@
 
 #include <errno.h>
 
-_Static_assert(sizeof(struct wait) <= STACK_ROOM, "the wait state fits at the top of a stack");
+_Static_assert(sizeof(struct wait) + sizeof(struct timer) <= STACK_ROOM,
+               "the wait state fits at the top of a stack");
 
 struct wait *wait_of(routine_t *co)
 {
@@ -60,6 +61,18 @@ bool wait_past_deadline(const routine_t *co)
     return deadline_passed(scope_deadline(co));
 }
 
+/* A stack's room has one to spare, so that a server can sleep through a shortage of memory. */
+static struct timer *spare_timer(const routine_t *co)
+{
+    return co->flags & ROUTINE_SHARED ? NULL : (struct timer *)(co->wait + 1);
+}
+
+static NOINLINE struct timer *timer_new(const routine_t *co)
+{
+    struct timer *timer = pool_alloc(sizeof *timer);
+    return timer ? timer : spare_timer(co);
+}
+
 int wait_check(const routine_t *co)
 {
     int error = alert_error(co);
@@ -81,7 +94,7 @@ inline int wait_begin(env_t *env, const char *what, int64_t deadline)
         deadline = min_of(deadline, scope_deadline(co));
     }
     if (deadline != NEVER) {
-        if (unlikely(!wait->timer) && !(wait->timer = pool_alloc(sizeof *wait->timer)))
+        if (unlikely(!wait->timer) && !(wait->timer = timer_new(co)))
             return ENOMEM;
         wait->timer->owner = co;
         wheel_add(&env->timers, wait->timer, deadline);
@@ -253,20 +266,6 @@ struct waiter *waitq_peek(struct list *queue, const routine_t *except)
     return NULL;
 }
 
-bool waitq_settle(struct lock *lock, struct list *queue)
-{
-    env_t *env = env_peek();
-    for (unsigned tries = 0;; spin_pause(&tries)) {
-        spin_t *held = lock_take(lock, holder_of(env));
-        bool empty = !queue->first, waited_on = waitq_peek(queue, NULL);
-        spin_drop(held);
-        if (empty || waited_on)
-            return empty;
-        if (env)
-            inbox_read(env);
-    }
-}
-
 void waitq_claim_all(const env_t *env, struct list *queue, struct woken *woken)
 {
     list_for_each(link, queue)
@@ -320,7 +319,7 @@ void sched_forget(routine_t *co)
         wait->abandon(co, wait->abandon_arg);
     if (unlikely(wait->outer.fn))
         wait->outer.fn(co, wait->outer.arg);
-    if (wait->timer)
+    if (wait->timer && wait->timer != spare_timer(co))
         pool_free(wait->timer, sizeof *wait->timer);
     if (unlikely(wait->scratch))
         pool_free(wait->scratch, wait->scratch_size);

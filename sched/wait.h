@@ -170,9 +170,6 @@ INLINE struct waiter *waitq_claim(const env_t *env, struct list *queue)
 /* Under the lock: the oldest waiter that nothing has claimed yet and is not `except`'s, or NULL. */
 struct waiter *waitq_peek(struct list *queue, const routine_t *except);
 
-/* Waits for claimed waiters to withdraw. False if there is one that is still waiting. */
-bool waitq_settle(struct lock *lock, struct list *queue);
-
 /* Withdraws the reasons that lost and makes it runnable, on its own thread. */
 void wait_end(env_t *env, routine_t *co);
 void wait_wake_slow(env_t *env, routine_t *co);

@@ -114,6 +114,11 @@ int address_enlist(env_t *env, const void *address, uint32_t mask, const char *w
     if (queue)
         wait_enlist(&queue->queue, held, &env->current->wait->own, (void *)(uintptr_t)mask);
     spin_drop(held);
+#ifndef __x86_64__
+    /* The caller's test may be a relaxed load of libc's, which could pass the raising of the count.
+     */
+    __atomic_thread_fence(__ATOMIC_SEQ_CST);
+#endif
     if (!queue)
         wait_retract(env);
     return queue ? 0 : ENOMEM;

@@ -28,9 +28,7 @@ int co_chan_free(co_chan_t *chan)
 {
     if (!chan)
         return EINVAL;
-    if (!waitq_settle(&chan->receivers.lock, &chan->senders))
-        return EBUSY;
-    return object_free(chan, chan_size(chan->element_size, chan->capacity));
+    return object_free(chan, chan_size(chan->element_size, chan->capacity), &chan->senders);
 }
 
 INLINE void element_copy(const co_chan_t *chan, void *to, const void *from)

@@ -12,7 +12,7 @@ stCoCond_t *co_cond_alloc(void)
 
 int co_cond_free(stCoCond_t *cond)
 {
-    return object_free(cond, sizeof *cond);
+    return object_free(cond, sizeof *cond, NULL);
 }
 
 static NOINLINE int signal_slow(stCoCond_t *cond)

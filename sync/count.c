@@ -23,7 +23,7 @@ co_sem_t *co_sem_alloc(unsigned count)
 
 int co_sem_free(co_sem_t *sem)
 {
-    return object_free(sem, sizeof *sem);
+    return object_free(sem, sizeof *sem, NULL);
 }
 
 static void unit_give_back(routine_t *co, void *sem)
@@ -61,7 +61,7 @@ co_waitgroup_t *co_waitgroup_alloc(void)
 
 int co_waitgroup_free(co_waitgroup_t *group)
 {
-    return object_free(group, sizeof *group);
+    return object_free(group, sizeof *group, NULL);
 }
 
 int co_waitgroup_add(co_waitgroup_t *group, int delta)

@@ -116,7 +116,7 @@ int co_rwlock_free(co_rwlock_t *lock)
     OBJECT_ENTER(lock);
     bool busy = lock->holders || lock->contenders;
     spin_drop(held);
-    return busy ? EBUSY : object_free(lock, sizeof *lock);
+    return busy ? EBUSY : object_free(lock, sizeof *lock, NULL);
 }
 
 int co_rwlock_rdlock(co_rwlock_t *lock, co_time_t timeout)

@@ -2,29 +2,15 @@
 #ifndef SYNC_OBJECT_H
 #define SYNC_OBJECT_H
 
-#include "base/pool.h"
 #include "sched/wait.h"
 
 #include <errno.h>
 
-static inline void *object_new(size_t size)
-{
-    void *object = pool_zalloc(size);
-    if (!object)
-        errno = ENOMEM;
-    return object;
-}
+/* Zeroed. Sets errno on failure. */
+void *object_new(size_t size);
 
-static inline int object_free(void *object, size_t size)
-{
-    struct waitq *queue = object;
-    if (!queue)
-        return EINVAL;
-    if (!waitq_settle(&queue->lock, &queue->waiters))
-        return EBUSY;
-    pool_free(object, size);
-    return 0;
-}
+/* `more` is the object's second queue, or NULL. Returns 0, EINVAL or EBUSY. */
+int object_free(void *object, size_t size, struct list *more);
 
 /* Declares `env`, and `held` for the object's lock; or returns an error. */
 #define OBJECT_ENTER(object)                                                                       \
