@@ -214,3 +214,24 @@ STACK_TEST(a_select_may_have_hundreds_of_cases)
     for (int i = 0; i < COUNT_OF(many); i++)
         EXPECT_OK(co_chan_free(many[i]));
 }
+
+static void *send_and_free_all(void *unused)
+{
+    EXPECT_OK(co_chan_send(many[0], "x", 0));
+    for (int i = 0; i < COUNT_OF(many); i++)
+        EXPECT_OK(co_chan_free(many[i]));
+    return unused;
+}
+
+STACK_TEST(channels_can_be_freed_before_the_thread_of_an_ended_select_has_noticed)
+{
+    for (int i = 0; i < COUNT_OF(many); i++)
+        many[i] = co_chan_alloc(1, 0);
+    co_task_t task = spawn(STACKS, select_among_many, NULL);
+    co_sched_yield();
+    pthread_t thread;
+    EXPECT_OK(pthread_create(&thread, NULL, send_and_free_all, NULL));
+    EXPECT_OK(pthread_join(thread, NULL));
+    EXPECT_EQ(join(task), 0);
+    EXPECT_OK(co_cond_free(co_cond_alloc()));
+}
