@@ -27,11 +27,12 @@ lint-format:
 lint-shell:
 	@shellcheck $(SHELL_SOURCES)
 
-# Folder by folder, since modules in different ones may share a name.
+# Folder by folder, since modules in different ones may share a name. Without site packages,
+# the verdict does not depend on which stubs the machine has.
 lint-python:
 	@flake8 --max-line-length 100 $(PYTHON_SOURCES)
 	@for folder in $(sort $(dir $(filter-out test/%,$(PYTHON_SOURCES)))); do \
-		mypy --strict --cache-dir $(BUILD)/lint/mypy $$folder*.py || exit; done
+		mypy --strict --no-site-packages --cache-dir $(BUILD)/lint/mypy $$folder*.py || exit; done
 
 lint-tidy:
 	+@$(PARALLEL_MAKE) -sk $(TIDY_SOURCES:%=tidy/%)
