@@ -62,7 +62,7 @@ static long duplicate_high(int fd)
     struct rlimit limit = {.rlim_cur = FD_SETSIZE};
     sys(prlimit64, 0, RLIMIT_NOFILE, NULL, &limit);
     rlim_t ceiling = min_of(limit.rlim_cur, FD_SETSIZE);
-    long copy = sys(fcntl, fd, F_DUPFD_CLOEXEC, ceiling - ceiling / 8);
+    long copy = sys(fcntl, fd, F_DUPFD_CLOEXEC, ceiling - ceiling / 10);
     return copy < 0 ? sys(fcntl, fd, F_DUPFD_CLOEXEC, 3) : copy;
 }
 
