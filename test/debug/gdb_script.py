@@ -34,7 +34,7 @@ class Gdb(unittest.TestCase):
         options = [word for command in commands for word in ("-ex", command)]
         output = subprocess.run(["gdb", "-nx", "-batch", "-iex", "set debuginfod enabled off",
                                  "-x", SCRIPT, *options, *arguments], cwd=self.folder, text=True,
-                                stdout=subprocess.PIPE, stderr=subprocess.STDOUT, timeout=120).stdout
+                                stdout=subprocess.PIPE, stderr=subprocess.STDOUT, timeout=60).stdout
         self.assertNotIn("Python Exception", output)
         return output
 

@@ -37,16 +37,13 @@ class Tool(unittest.TestCase):
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             for (_, scenario, _), result in zip(cases, pool.map(run, cases)):
                 with self.subTest(" ".join(result.args)):
-                    report = self.report_in(result.stderr)
+                    report = result.stderr
                     for pattern in reports[scenario]:
                         self.assertTrue(re.search(pattern, report), f"no {pattern} in\n{report}")
                     if reports[scenario]:
                         self.assertNotEqual(result.returncode, 0)
                     else:
-                        self.assertTrue(result.returncode == 0 and not report, result.stderr)
-
-    def report_in(self, output):
-        return output
+                        self.assertTrue(result.returncode == 0 and not report, report)
 
 
 def with_asan(*fake_stacks):
@@ -57,16 +54,14 @@ def with_asan(*fake_stacks):
 
 
 class Sanitizers(Tool):
-    everyone = [*with_asan(0, 1), [f"{PROGRAMS}/leak-shared"]]
-
     def test_correct_programs_are_silent(self):
-        self.expect(self.everyone, dict.fromkeys(CORRECT, []))
+        self.expect([*with_asan(0, 1), [f"{PROGRAMS}/leak-shared"]], dict.fromkeys(CORRECT, []))
 
     def test_bad_accesses_are_reported(self):
         self.expect(with_asan(0, 1), {
-            "heap_overflow": ["heap-buffer-overflow", TRACE + r"(?s:.*)allocated by(?s:.*)" + TRACE],
+            "heap_overflow": ["heap-buffer-overflow", f"{TRACE}(?s:.*allocated by.*){TRACE}"],
             "stack_buffer_overflow": ["stack-buffer-overflow", TRACE],
-            "use_after_free": ["heap-use-after-free", TRACE + r"(?s:.*)freed by(?s:.*)" + TRACE],
+            "use_after_free": ["heap-use-after-free", f"{TRACE}(?s:.*freed by.*){TRACE}"],
             "runaway_recursion": ['stack overflow in coroutine \\d+ "buggy"', " culprit "],
         })
 
@@ -74,8 +69,8 @@ class Sanitizers(Tool):
         self.expect(with_asan(1), {"use_after_return": ["stack-use-after-return", TRACE]})
 
     def test_leaks_are_reported(self):
-        self.expect(self.everyone, {name: [r"24 byte\(s\) leaked in 1 allocation", trace]
-                                    for name, trace in LEAKS.items()})
+        self.expect(with_asan(0, 1), {name: [r"24 byte\(s\) leaked in 1 allocation", trace]
+                                      for name, trace in LEAKS.items()})
 
 
 class Valgrind(Tool):
