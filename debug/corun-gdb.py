@@ -4,13 +4,13 @@ Nothing here writes to the program's memory or registers, so it all works on a c
 """
 
 import contextlib
+import importlib
 import os
 import re
 import struct
 from typing import Any, BinaryIO, Dict, Iterator, List, Optional, Tuple
 
-import gdb  # type: ignore
-import gdb.unwinder  # type: ignore
+import gdb
 
 Registers = Dict[str, int]
 
@@ -150,7 +150,7 @@ class Coroutine:
 
 
 def frame_at(level: int) -> Any:
-    frame = gdb.newest_frame()
+    frame: Any = gdb.newest_frame()
     for _ in range(level):
         frame = frame.older()
     return frame
@@ -163,8 +163,8 @@ def host(frame: Any) -> Any:
     return frame
 
 
-class Graft(gdb.unwinder.Unwinder):  # type: ignore
-    """Tells gdb that the thread's newest frame was called from the given registers."""
+class Graft:
+    """An unwinder: tells gdb that the newest frame was called from the given registers."""
 
     class FrameId:
         def __init__(self, pc: Any) -> None:
@@ -173,7 +173,7 @@ class Graft(gdb.unwinder.Unwinder):  # type: ignore
             self.pc = pc
 
     def __init__(self) -> None:
-        super().__init__("corun")
+        self.name, self.enabled = "corun", True
         self.registers: Optional[Registers] = None
         self.level = 0
 
@@ -182,8 +182,8 @@ class Graft(gdb.unwinder.Unwinder):  # type: ignore
             return None
         info = frame.create_unwind_info(Graft.FrameId(frame.read_register("pc")))
         for name, value in self.registers.items():
-            info.add_saved_register(name, gdb.Value(struct.pack("<Q", value),
-                                                    frame.read_register(name).type))
+            kind = frame.read_register(name).type
+            info.add_saved_register(name, gdb.Value(value).cast(kind))
         return info
 
     @contextlib.contextmanager
@@ -230,7 +230,7 @@ def suspended_frames(co: Coroutine, options: str) -> Iterator[str]:
                     found = {name: int(frame.read_register(name)) % 2**64 for name in names}
                     registers = found if moved(found) != found else None
             skipped = GRAFT.level + 1
-            text = gdb.execute(f"backtrace {options} {skipped + count}", to_string=True)
+            text = gdb.execute(f"backtrace {options} {skipped + count}", to_string=True) or ""
         text = text.replace("(More stack frames follow...)\n", "")
         yield from re.split(r"(?m)^#\d+ +", text)[1 + skipped:]
 
@@ -296,14 +296,14 @@ def mend_core(core: BinaryIO) -> None:
                 core.write(data)
 
 
-class Corun(gdb.Command):  # type: ignore
+class Corun(gdb.Command):
     """Look at the coroutines of a program that uses corun, or runs under it."""
 
     def __init__(self) -> None:
         super().__init__("corun", gdb.COMMAND_STACK, prefix=True)
 
 
-class ListCommand(gdb.Command):  # type: ignore
+class ListCommand(gdb.Command):
     """List the coroutines of every thread, and what each waits for.
 Usage: corun list
 A * marks one that is on its thread now."""
@@ -320,7 +320,7 @@ A * marks one that is on its thread now."""
             print(f"{'*' if co.is_current() else ' '} {co.id:<12} {co.name():<24} {co.status()}")
 
 
-class BacktraceCommand(gdb.Command):  # type: ignore
+class BacktraceCommand(gdb.Command):
     """Print the backtrace of one coroutine, or of all.
 Usage: corun backtrace ID|all [full]
 `full` adds local variables."""
@@ -344,7 +344,7 @@ Usage: corun backtrace ID|all [full]
             print()
 
 
-class GcoreCommand(gdb.Command):  # type: ignore
+class GcoreCommand(gdb.Command):
     """Save a core file that has the coroutines' stacks.
 Usage: corun gcore FILE
 From Linux 6.13 on, stacks have guard pages inside their mapping, and plain gcore leaves them out.
@@ -374,7 +374,7 @@ Corun()
 ListCommand()
 BacktraceCommand()
 GcoreCommand()
-gdb.unwinder.register_unwinder(None, GRAFT, replace=True)
+importlib.import_module("gdb.unwinder").register_unwinder(None, GRAFT, replace=True)
 gdb.events.new_objfile.connect(lambda event: pass_launcher_signals(event.new_objfile))
 for loaded in gdb.objfiles():
     pass_launcher_signals(loaded)

@@ -195,8 +195,9 @@ FRAME void jump_out(jmp_buf target)
 
 static void ignore_signal(int number)
 {
-    char local[100];
-    memset(escape(local), number, sizeof local);
+    volatile char local[100];
+    local[number] = 1;
+    (void)local[number];
 }
 
 static void *jump_and_signal(void *seed)

@@ -59,8 +59,9 @@ void on_thread(pfn_co_routine_t fn, void *arg)
 FRAME void descend(int seed, int depth)
 {
     char fixed[200], varying[1 + seed % 7 * 90];
-    memset(escape(fixed), seed, sizeof fixed);
-    memset(escape(varying), depth, sizeof varying);
+    memset(fixed, seed, sizeof fixed);
+    memset(varying, depth, sizeof varying);
+    escape(fixed), escape(varying);
     if (depth)
         descend(seed, depth - 1);
     co_sched_yield();
