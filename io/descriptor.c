@@ -1,5 +1,4 @@
 /* Calls that make, copy, change or close a descriptor, and so must keep the table true. */
-#include "base/annotate.h"
 #include "io/helper.h"
 #include "io/io.h"
 #include "io/request.h"
@@ -25,11 +24,7 @@ long io_note_new(long fd)
 /* For a new open file that nothing else refers to. `kind` may be unknown. */
 static long note_sole(long fd, enum kind kind, int nonblocking)
 {
-    /* clang's leak report calls pipe under the lock that annotating new memory takes. Without an
-     * entry, the descriptor is described when it is first used. */
-    if (io_note_new(fd) < 0 || (!fd_find((int)fd) && annotate_active()))
-        return fd;
-    struct fd_entry *entry = fd_entry_of((int)fd);
+    struct fd_entry *entry = io_note_new(fd) >= 0 ? fd_entry_of((int)fd) : NULL;
     if (entry) {
         store_relaxed(&entry->kind, kind);
         store_relaxed(&entry->nonblocking, nonblocking > 0);

@@ -18,16 +18,16 @@ struct fd_entry *fd_entry_of(int fd)
 {
     struct fd_entry *entry = fd_find(fd);
     unsigned number = (unsigned)fd / FD_PAGE_ENTRIES;
-    /* LeakSanitizer calls pipe from a process that shares our memory, with our threads stopped. */
-    if (entry || number >= FD_PAGES || handler_depth || handler_in_vfork_child())
+    if (entry || number >= FD_PAGES || handler_depth)
         return entry;
     size_t size = FD_PAGE_ENTRIES * sizeof *entry;
-    struct fd_entry *page = pool_zalloc(size), *none = NULL;
+    /* Not from the pool: LeakSanitizer calls pipe under the lock that annotating a slab takes. */
+    struct fd_entry *page = sys_map(size), *none = NULL;
     unsigned in_use = load_relaxed(&pages_in_use);
     while (in_use <= number && !compare_swap(&pages_in_use, &in_use, number + 1))
         continue;
     if (page && !compare_swap(&fd_pages[number], &none, page))
-        pool_free(page, size);
+        sys_unmap(page, size);
     return fd_find(fd);
 }
 
