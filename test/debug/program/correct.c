@@ -196,6 +196,7 @@ FRAME void jump_out(jmp_buf target)
 static void ignore_signal(int number)
 {
     volatile char local[100];
+    /* NOLINTNEXTLINE(bugprone-signal-handler): escape only returns its argument. */
     local[number] = 1;
     (void)local[number];
 }

@@ -65,7 +65,8 @@ FRAME void descend(int seed, int depth)
     if (depth)
         descend(seed, depth - 1);
     co_sched_yield();
-    REQUIRE(fixed[sizeof fixed - 1] == (char)seed && varying[sizeof varying - 1] == depth);
+    REQUIRE(memchr(fixed + sizeof fixed - 1, seed, 1) &&
+            memchr(varying + sizeof varying - 1, depth, 1));
 }
 
 void *churn(void *seed)
