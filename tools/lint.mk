@@ -1,8 +1,8 @@
 # `make lint` checks every source file; lint-format, lint-tidy, lint-shell and lint-python do a part.
 # `make format` rewrites the C and C++ files.
 
-LINT_PACKAGES = clang-format clang-tidy shellcheck flake8 mypy $(QUICK_PACKAGES) $(BENCH_BUILD_PACKAGES) \
-	$(filter %-dev,$(SLOW_PACKAGES))
+LINT_PACKAGES = clang-format clang-tidy shellcheck flake8 mypy python3-typeshed $(QUICK_PACKAGES) \
+	$(BENCH_BUILD_PACKAGES) $(filter %-dev,$(SLOW_PACKAGES))
 
 # sources(FIND_TESTS)
 sources = $(patsubst ./%,%,$(shell find . \( -path './build*' -o -path './$(BUILD)' -o -name .git \) -prune \
@@ -27,12 +27,12 @@ lint-format:
 lint-shell:
 	@shellcheck $(SHELL_SOURCES)
 
-# Folder by folder, since modules in different ones may share a name. Without site packages,
-# the verdict does not depend on which stubs the machine has.
+# Folder by folder, since modules in different ones may share a name. The types of gdb's module
+# come from python3-typeshed.
 lint-python:
 	@flake8 --max-line-length 100 $(PYTHON_SOURCES)
 	@for folder in $(sort $(dir $(filter-out test/%,$(PYTHON_SOURCES)))); do \
-		mypy --strict --no-site-packages --cache-dir $(BUILD)/lint/mypy $$folder*.py || exit; done
+		mypy --strict --cache-dir $(BUILD)/lint/mypy $$folder*.py || exit; done
 
 lint-tidy:
 	+@$(PARALLEL_MAKE) -sk $(TIDY_SOURCES:%=tidy/%)
