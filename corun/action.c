@@ -107,6 +107,9 @@ long action_call(int number, const struct action *action, struct action *old)
 struct action action_use(int number)
 {
     struct action action = actions[number];
+    /* A thread that is cancelled in libc's handler for a change of ids never answers, and the
+     * process hangs. Here that handler takes long enough for it to happen. */
+    action.mask |= number == SIGNAL_POKE ? SIGNAL_BIT(__SIGRTMIN) : 0;
     if (action_has_handler(&action) && action.flags & SA_RESETHAND) {
         actions[number].handler = NULL;
         action_install(number);

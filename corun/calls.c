@@ -183,7 +183,7 @@ static long kill_call(struct sys_call *call)
     default:
         /* The kernel would give it to the first carrier, too late for "before kill returns". */
         if (first == threads.process_id && carrier_self != carrier_first && second > 0 &&
-            second <= LAST_SIGNAL && !(thread_self->mask & SIGNAL_BIT(second)))
+            second <= LAST_SIGNAL && signal_is_heard(second))
             return send_signal(0, second, SI_USER,
                                call->number == SYS_kill ? NULL : (siginfo_t *)arg[2]);
         return identity_call(call);

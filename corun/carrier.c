@@ -358,8 +358,9 @@ void carrier_poke(const env_t *env)
     spin_take(&carriers_lock);
     list_for_each(link, &carriers) {
         struct carrier *carrier = container_of(link, struct carrier, link);
-        if (carrier->env == env && load_relaxed(&carrier->id))
-            sys(tgkill, threads.process_id, carrier->first_id, SIGNAL_POKE);
+        if (carrier->env == env && load_relaxed(&carrier->id) && !exchange(&carrier->poked, true) &&
+            sys(tgkill, threads.process_id, carrier->first_id, SIGNAL_POKE))
+            store_relaxed(&carrier->poked, false);
     }
     spin_drop(&carriers_lock);
 }

@@ -27,12 +27,18 @@ struct carrier {
 
     const struct sys_call *request;
     long answer;
+    /* A poke is on its way. They queue and nest, so a storm of them would overflow the stack. */
+    bool poked;
 
     /* Written by its signal handlers. */
     bool slice_over, timers_fired, mask_stale;
     int has_caught; /* or has a timer that has fired */
     signal_set caught;
-    siginfo_t infos[64];
+    siginfo_t infos[__SIGRTMIN - 1];
+    /* Signals that queue. Each is blocked once caught, but the return of a handler that it had
+     * interrupted can undo that. */
+    unsigned ring_in, ring_out;
+    siginfo_t ring[64];
 };
 
 extern INTERNAL THREAD_LOCAL struct carrier *carrier_self;

@@ -302,14 +302,19 @@ static void on_async(int number, siginfo_t *info, ucontext_t *context, bool outs
     bool for_loop = true;
     if (number != SIGNAL_POKE) {
         signal_set bit = SIGNAL_BIT(number);
-        if (!(load_relaxed(&self->caught) & bit))
+        if (number >= __SIGRTMIN) {
+            self->ring[self->ring_in % count_of(self->ring)] = *info;
+            store_release(&self->ring_in, self->ring_in + 1);
+        } else if (!(load_relaxed(&self->caught) & bit)) {
             self->infos[number - 1] = *info;
-        fetch_or(&self->caught, bit);
+            fetch_or(&self->caught, bit);
+        }
         self->has_caught = 1;
         self->mask_stale |= outside || number >= __SIGRTMIN;
         *mask_in(context) |= signals_kernel_mask() | (number >= __SIGRTMIN ? bit : 0);
     } else if (info->si_code != SI_TIMER) {
         carrier_serve(context);
+        store_ordered(&self->poked, false);
     } else if (info->si_timerid == self->slice_timer) {
         self->slice_over = load_relaxed(&threads.count) > 1;
         for_loop = false;
@@ -317,6 +322,10 @@ static void on_async(int number, siginfo_t *info, ucontext_t *context, bool outs
         timer_note_fired(info);
         self->timers_fired = true;
         self->has_caught = 1;
+    }
+    if (load_relaxed(&self->ring_in) - load_relaxed(&self->ring_out) > count_of(self->ring) / 2) {
+        *mask_in(context) |= -SIGNAL_BIT(__SIGRTMIN) & ~SIGNAL_BIT(SIGNAL_POKE);
+        self->mask_stale = true;
     }
     sys_interrupt(context);
     entry_attention = 1;

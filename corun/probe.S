@@ -1,17 +1,18 @@
 #include "base/asm.h"
 
-FUNCTION(probe_read)
-    cmpb $0, (%rdi)
-    cmpb $0, -1(%rdi, %rsi)
+.macro TOUCH_WITH op
+    \op $0, (%rdi)
+    \op $0, -1(%rdi, %rsi)
     mov $1, %eax
     ret
+.endm
+
+FUNCTION(probe_read)
+    TOUCH_WITH cmpb
 END(probe_read)
 
 FUNCTION(probe_write)
-    orb $0, (%rdi)
-    orb $0, -1(%rdi, %rsi)
-    mov $1, %eax
-    ret
+    TOUCH_WITH orb
 LABEL(probe_failed)
     xor %eax, %eax
     ret

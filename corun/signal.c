@@ -206,6 +206,11 @@ static bool mask_count(struct thread *thread, signal_set mask)
     return kernel_mask != former;
 }
 
+bool signal_is_heard(int number)
+{
+    return ~(thread_self->mask & load_ordered(&kernel_mask)) & SIGNAL_BIT(number);
+}
+
 signal_set signals_kernel_mask(void)
 {
     return carrier_self == carrier_first ? load_ordered(&kernel_mask) : ~ALWAYS_OPEN;
@@ -319,10 +324,15 @@ void signals_collect(void)
             fetch_and(&self->caught, ~(caught & -caught));
             signal_send(caught_for(&info), &info);
         }
+        while (self->ring_out != load_acquire(&self->ring_in)) {
+            siginfo_t info = self->ring[self->ring_out % count_of(self->ring)];
+            store_release(&self->ring_out, self->ring_out + 1);
+            signal_send(caught_for(&info), &info);
+        }
         if (exchange(&self->timers_fired, false))
             timers_collect();
-        /* A signal that queues stays blocked from its catch until here, so that the next cannot
-         * overwrite it. Hence the test of `has_caught`. */
+        /* A signal that queues stays blocked from its catch until here, so that the ring cannot
+         * fill. Hence the test of `has_caught`. */
         if (exchange(&self->mask_stale, false)) {
             signal_set mask = signals_kernel_mask();
             struct sys_call call = SYS_CALL(rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);

@@ -62,6 +62,8 @@ long mask_call(int how, const signal_set *mask, signal_set *old);
 
 /* Queues a signal for the thread with this id, or with 0 for the process. Returns 0 or -errno. */
 long signal_send(int id, const siginfo_t *info);
+/* Whether the caller or another thread leaves it unblocked. */
+bool signal_is_heard(int number);
 /* What this carrier should really block. */
 signal_set signals_kernel_mask(void);
 /* Queues what this carrier's handler has caught, and brings its mask up to date. */

@@ -1,4 +1,4 @@
-/* Signals that arrive together with the end of a time slice. */
+/* Signals that arrive together, or with the end of a time slice. */
 #include "test/preload/support.h"
 
 #include <setjmp.h>
@@ -64,4 +64,34 @@ TEST(a_profiled_process_goes_on_hearing_signals)
     EXPECT(setitimer(ITIMER_REAL, &(struct itimerval){{0, 0}, {0, 1000}}, NULL) == 0);
     AWAIT(heard[SIGALRM]);
     EXPECT(heard[SIGPROF] > 0);
+}
+
+enum { STORM = 5000 };
+
+THREAD(flicker)
+{
+    while (heard[SIGRTMIN] < STORM) {
+        mask(SIG_BLOCK, SIGRTMIN);
+        mask(SIG_UNBLOCK, SIGRTMIN);
+    }
+    return NULL;
+}
+
+static void send_storm(void)
+{
+    pid_t parent = getppid();
+    for (int i = 0; i < STORM; i++)
+        while (sigqueue(parent, SIGRTMIN, (union sigval){0})) {
+            EXPECT(errno == EAGAIN);
+            sleep_ms(1);
+        }
+}
+
+TEST(a_storm_of_queued_signals_is_delivered_in_full)
+{
+    handle(SIGRTMIN, hear, SA_RESTART);
+    mask(SIG_BLOCK, SIGRTMIN);
+    pid_t sender = start_child(send_storm);
+    run_threads(THREADS, flicker);
+    EXPECT(finish_child(sender) == 0 && heard[SIGRTMIN] == STORM);
 }
