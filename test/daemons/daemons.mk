@@ -7,7 +7,7 @@ ifeq ($(ARCH),x86_64)
 QUICK_TESTS += test-differential-corun test-differential-corun-j2
 SLOW_TESTS += test-daemons test-cpython
 SLOW_PACKAGES += python3 libpython3.11-testsuite apache2-bin haproxy mariadb-server memcached \
-	microsocks openssl pigz redis-server stunnel4 tinyproxy-bin
+	microsocks openssl pigz redis-server stunnel4 tinyproxy-bin xz-utils
 endif
 
 .PHONY: test-daemons $(DAEMON_TESTS) test-cpython test-differential-corun test-differential-corun-j2
@@ -19,7 +19,7 @@ $(DAEMON_TESTS): test-daemon-%: test/daemons/%.py $(LAUNCHER) $(PRELOAD)
 
 test-cpython: $(LAUNCHER) $(PRELOAD)
 	$(LAUNCHER) /usr/bin/python3 -I -m test --timeout 300 --verbose3 \
-		test_threading test_thread test_threading_local test_queue
+		test_threading test_thread test_threading_local test_queue test_threadsignals test_fork1
 
 test-differential-corun: $(BUILD)/test/differential-threads $(LAUNCHER) $(PRELOAD)
 	$(LAUNCHER) $<
