@@ -89,6 +89,15 @@ static long positioned(enum direction direction, const long *arg, const struct i
     return (direction == IN ? io_readv : io_writev)((int)arg[0], vector, count, arg[3], 0);
 }
 
+/* Opening one end of a FIFO waits for the other. */
+static long open_resolved(const struct sys_call *call)
+{
+    struct stat status;
+    bool fifo =
+        !sys(newfstatat, call->arg[0], call->arg[1], &status, 0) && S_ISFIFO(status.st_mode);
+    return io_note_new(fifo ? helper_call(LANE_ENDLESS, "open", call, 0) : sys_make(call));
+}
+
 /* Calls that wait for a descriptor. */
 static long call_on_descriptor(const struct sys_call *call)
 {
@@ -142,6 +151,8 @@ static long call_on_descriptor(const struct sys_call *call)
         OLD(case SYS_open : return io_openat(AT_FDCWD, (char *)arg[0], (int)arg[1], arg[2]);)
         OLD(case SYS_creat
             : return io_openat(AT_FDCWD, (char *)arg[0], O_CREAT | O_WRONLY | O_TRUNC, arg[1]);)
+    case SYS_openat2:
+        return open_resolved(call);
     case SYS_flock:
         return io_flock(fd, (int)arg[1]);
     default:

@@ -39,6 +39,7 @@ struct call_job {
     struct job job;
     struct sys_call call;
     long result;
+    bool over_size_limit;
     struct iovec vector[]; /* and after it, the copy of the frames */
 };
 
@@ -48,6 +49,10 @@ static void call_run(struct job *job)
     do
         self->result = sys_gate_unless(&self->call, &job->stop);
     while ((self->result == -ERESTART || self->result == -EINTR) && !load_ordered(&job->stop));
+    /* The kernel has aimed the signal at this thread, which blocks it. It is the caller's. */
+    signal_set limit = SIGNAL_BIT(SIGXFSZ);
+    self->over_size_limit = self->result == -EFBIG && sys(rt_sigtimedwait, &limit, NULL,
+                                                          &(struct timespec){0}, sizeof limit) > 0;
 }
 
 static long call_perform(struct call_job *job, const char *what)
@@ -57,6 +62,11 @@ static long call_perform(struct call_job *job, const char *what)
     /* With no thread to be had, stalling the others beats failing. */
     if (error == EAGAIN)
         return job->job.lane == LANE_ENDLESS ? -ENOMEM : sys_make(&job->call);
+    if (!error && job->over_size_limit) {
+        siginfo_t info = {.si_signo = SIGXFSZ, .si_code = SI_USER};
+        info.si_pid = (pid_t)sys(getpid, 0);
+        sys(rt_tgsigqueueinfo, info.si_pid, sys(gettid, 0), SIGXFSZ, &info);
+    }
     if (!error && job->result != -ERESTART && job->result != -EINTR)
         return job->result;
     if (!error && interrupted == EINTR)
