@@ -77,11 +77,13 @@ THREAD(flicker)
     return NULL;
 }
 
+static pid_t receiver;
+
+/* Should the receiver die, its id may soon be another process's. */
 static void send_storm(void)
 {
-    pid_t parent = getppid();
     for (int i = 0; i < STORM; i++)
-        while (sigqueue(parent, SIGRTMIN, (union sigval){0})) {
+        while (getppid() == receiver && sigqueue(receiver, SIGRTMIN, (union sigval){0})) {
             EXPECT(errno == EAGAIN);
             sleep_ms(1);
         }
@@ -91,6 +93,7 @@ TEST(a_storm_of_queued_signals_is_delivered_in_full)
 {
     handle(SIGRTMIN, hear, SA_RESTART);
     mask(SIG_BLOCK, SIGRTMIN);
+    receiver = getpid();
     pid_t sender = start_child(send_storm);
     run_threads(THREADS, flicker);
     EXPECT(finish_child(sender) == 0 && heard[SIGRTMIN] == STORM);
