@@ -115,8 +115,7 @@ int fd_wait_begin(struct fd_use *use, uint32_t events, const char *what, int64_t
     if (use->counted)
         store_relaxed(&use->entry->blocked, use->entry->blocked + 1);
     wait->fd = use->fd;
-    wait->abandon = turn_abandon;
-    wait->abandon_arg = use->entry;
+    wait->abandon = (struct abandon){turn_abandon, use->entry};
     use->woken_in = use->queue == FD_WATCHERS ? NULL : env;
     return wait_in(env, &use->entry->waiters[use->queue], held, what, until,
                    (void *)(uintptr_t)events);
@@ -128,7 +127,7 @@ int fd_wait_end(struct fd_use *use, int error)
     if (unlikely(!co->wait))
         return error;
     co->wait->fd = -1;
-    co->wait->abandon = NULL;
+    co->wait->abandon.fn = NULL;
     if (use->counted)
         use_follow(use, co->env);
     if (unlikely(load_relaxed(&use->entry->generation) != use->generation))

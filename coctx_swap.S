@@ -25,7 +25,7 @@
 .endm
 
 /* Loading the control words always is faster than comparing them first. */
-.macro LOAD to
+.macro LOAD to, balanced=0
     ldmxcsr COCTX_FP_CONTROL(\to)
     fldcw COCTX_FP_CONTROL+4(\to)
     mov 0(\to), %rsp
@@ -36,13 +36,23 @@
     mov 48(\to), %r14
     mov 56(\to), %r15
     mov COCTX_RESULT(\to), %eax
+    .if \balanced
+    push 8(\to)
+    ret
+    .else
     jmp *8(\to)
+    .endif
 .endm
 
 FUNCTION(coctx_swap)
     SAVE
     LOAD %rsi
 END(coctx_swap)
+
+FUNCTION(coctx_swap_balanced)
+    SAVE
+    LOAD %rsi, 1
+END(coctx_swap_balanced)
 
 FUNCTION(coctx_swap_via)
     SAVE
@@ -109,6 +119,7 @@ END(coctx_start)
 .endm
 
 FUNCTION(coctx_swap)
+LABEL(coctx_swap_balanced)
     SAVE
     LOAD x1
 END(coctx_swap)

@@ -36,7 +36,11 @@ _Static_assert(offsetof(struct coctx, result) == COCTX_RESULT, "coctx_swap.S kno
  * processor mispredicts the return of every frame that is still open. */
 int coctx_swap(struct coctx *from, const struct coctx *to);
 
-/* The same, but calls between(to) on the stack at `sp` once `from` has been saved. */
+/* The same, but leaves by a return. For deep callers: if `to` was suspended in the same chain of
+ * calls, every return is predicted. */
+int coctx_swap_balanced(struct coctx *from, const struct coctx *to);
+
+/* Like coctx_swap, but calls between(to) on the stack at `sp` once `from` has been saved. */
 int coctx_swap_via(struct coctx *from, struct coctx *to, void (*between)(struct coctx *), void *sp);
 
 /* Continues `to`, and saves nothing. */

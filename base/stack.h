@@ -19,8 +19,10 @@ enum {
 
 /* Lives at the top of the stack that it describes, so its address is the first stack pointer. */
 struct stack {
-    char room[STACK_ROOM]; /* for the stack's user, in a page that is resident anyway */
-    struct stack *next;
+    union {
+        char room[STACK_ROOM]; /* for the stack's user, in a page that is resident anyway */
+        struct stack *next;    /* in a cache */
+    };
     struct arena *arena;
     char *low;
     unsigned grade, annotation;
@@ -66,6 +68,9 @@ INLINE struct stack *stack_cache_take(struct stack_cache *cache, unsigned grade)
         return NULL;
     shelf->top = stack->next;
     shelf->count--;
+    __builtin_prefetch(stack->next);
+    __builtin_prefetch((char *)stack->next + 64);
+    __builtin_prefetch((char *)stack->next - 64);
     shelf->idle = min_of(shelf->idle, shelf->count);
     cache->bytes -= stack_grade_size(grade);
     return stack;

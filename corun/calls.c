@@ -238,6 +238,8 @@ long call_perform(long number, greg_t *registers)
     case SYS_mmap:
     case SYS_mprotect:
         return thread_stack_call(&call);
+    case SYS_madvise:
+        return thread_advise(&call, (char *)registers[REG_RSP]);
     case SYS_exit:
         thread_exit((int)arg[0]);
     case SYS_exit_group:

@@ -33,6 +33,9 @@ spin_t carriers_lock;
 static struct list carriers;
 static co_workers_t *group;
 static bool has_protection_keys;
+/* Until a thread's CPU time is first asked for, each slice is charged to whoever runs at its end.
+ */
+static bool times_switches;
 
 uint32_t protection_keys_read(void)
 {
@@ -52,6 +55,8 @@ int64_t carrier_cpu_time(void)
 void carrier_charge(bool exactly)
 {
     struct carrier *self = carrier_self;
+    if (exactly)
+        store_relaxed(&times_switches, true);
     int64_t now = clock_now(), used = now - self->charged_at;
     self->charged_at = now;
     if (!self->running)
@@ -72,7 +77,8 @@ static void on_switch(env_t *env, routine_t *to)
 {
     struct carrier *self = carrier_self;
     struct thread *from = self->running, *next = to == env->main ? NULL : to->arg;
-    carrier_charge(false);
+    if (load_relaxed(&times_switches))
+        carrier_charge(false);
     uint32_t keys = protection_keys_read();
     if (from)
         from->protection_keys = keys;
@@ -185,6 +191,8 @@ static env_t *carrier_env_new(void)
     if (env) {
         env->watched = env->guarded = true;
         env->on_switch = on_switch;
+        /* Helpers take none of these locks, so with one carrier no bias is ever revoked. */
+        env->holder = carrier_count == 1 ? LOCK_UNBIASED + 1 : LOCK_UNBIASED;
         env_of_thread = env;
     }
     return env;

@@ -1,6 +1,6 @@
 /* Two shapes of site are rewritten:
  *
- *   mov $N, %eax; (a few register instructions;) syscall      the mov becomes the jump
+ *   mov $N, %reg; (a few register instructions;) syscall      the mov becomes the jump
  *   syscall; cmp $-4096, %rax                                 both do
  *
  * The first leaves every other instruction in place, so it does not matter who jumps to them. */
@@ -116,15 +116,17 @@ bool patch_is_wrapper(greg_t address)
            (uintptr_t)address - (uintptr_t)patch_libc_syscall > WRAPPER_SIZE;
 }
 
-/* The length of an instruction that works on registers alone and leaves %rax be, or 0. */
+/* The length of an instruction that works on registers alone, or 0. */
 static size_t simple_length(const uint8_t *code)
 {
+    if (code[0] == 0x66 && code[1] == 0x90)
+        return 2; /* padding */
     size_t prefix = (*code & 0xf0) == 0x40;
     uint8_t opcode = code[prefix], operands = code[prefix + 1], mode = operands >> 6,
             base = operands & 7;
     if (opcode == 0x8d && operands >> 3 & 7 && base != 4 && (mode == 2 || (mode == 0 && base == 5)))
         return prefix + 6;
-    if (mode != 3 || !base)
+    if (mode != 3)
         return 0;
     return opcode == 0x81                     ? prefix + 6
            : opcode == 0x80 || opcode == 0x83 ? prefix + 3
@@ -132,15 +134,14 @@ static size_t simple_length(const uint8_t *code)
                                               : 0;
 }
 
-/* Finds the `mov $number, %eax` that leads to the instruction. */
+/* Finds the `mov $number, %reg` that leads to the instruction. */
 static char *load_find(char *instruction, long number)
 {
-    uint8_t load[JUMP_SIZE] = {0xb8};
-    memcpy(load + 1, &number, 4);
     for (char *start = instruction - JUMP_SIZE; start >= instruction - JUMP_SIZE - MAX_BETWEEN;
          start--) {
-        /* After a REX.B prefix these bytes would load %r8d. */
-        if (memcmp(start, load, sizeof load) != 0 || (start[-1] & 0xf1) == 0x41)
+        /* After a REX.B prefix these bytes would be the end of a longer instruction. */
+        if ((*start & 0xf8) != 0xb8 || memcmp(start + 1, &number, 4) != 0 ||
+            (start[-1] & 0xf1) == 0x41)
             continue;
         char *at = start + JUMP_SIZE;
         for (size_t length = 1; at < instruction && length; at += length)

@@ -23,7 +23,10 @@ enum {
     MAY_ADD = CLONE_SYSVSEM | CLONE_PARENT_SETTID | CLONE_CHILD_SETTID | CLONE_CHILD_CLEARTID |
               CLONE_DETACHED,
     MAX_THREADS = 1 << 22,
+    NEAR_STACK_POINTER = 256 << 10,
 };
+/* The pages of one stack are dropped at most this often. */
+#define DROP_INTERVAL MILLISECOND
 
 struct threads threads;
 THREAD_LOCAL struct thread *thread_self;
@@ -245,8 +248,7 @@ void thread_exit(int status)
     }
 
     env_t *env = co->env;
-    co->wait->abandon = thread_bury;
-    co->wait->abandon_arg = self;
+    co->wait->abandon = (struct abandon){thread_bury, self};
     co->next = env->left;
     env->left = co;
     switch_to(env, co, env->driver);
@@ -283,4 +285,25 @@ long thread_stack_call(const struct sys_call *original)
     if (error || stack_guard_install(guard, low - guard))
         return error;
     return sys(mprotect, guard, low - guard, PROT_NONE);
+}
+
+long thread_advise(const struct sys_call *call, const char *sp)
+{
+    const char *low = (const char *)call->arg[0], *end = low + call->arg[1];
+    /* libc has blocked every signal but one, and gives back the stack below a thread that is
+     * ending. That is a third of the cost of a short thread, and the next one is about to use the
+     * pages. */
+    bool ending = (int)call->arg[2] == MADV_DONTNEED && end <= sp &&
+                  sp - end < NEAR_STACK_POINTER &&
+                  (thread_self->mask | SIGNAL_BIT(SIGNAL_POKE)) ==
+                      ~(SIGNAL_BIT(SIGKILL) | SIGNAL_BIT(SIGSTOP));
+    if (!ending)
+        return sys_make(call);
+    struct carrier *carrier = carrier_self;
+    int64_t now = carrier->env->round_began;
+    if (carrier->dropped_stack == low && now - carrier->dropped_at < DROP_INTERVAL)
+        return 0;
+    carrier->dropped_stack = low;
+    carrier->dropped_at = now;
+    return sys_make(call);
 }

@@ -80,6 +80,9 @@ __attribute__((noreturn)) void thread_exit(int status);
 /* Keeps the caller on its carrier from now on, for a kernel object that belongs to that. */
 void thread_pin(void);
 
+/* madvise. */
+long thread_advise(const struct sys_call *call, const char *sp);
+
 /* mmap and mprotect. libc spends two mappings on each stack, which would end at 32,700 threads. */
 long thread_stack_call(const struct sys_call *call);
 

@@ -31,7 +31,7 @@ int co_info(const stCoRoutine_t *co, co_info_t *info)
         return error;
     enum routine_state state = load_relaxed(&co->state);
     *info = (co_info_t){
-        .id = routine_id(co),
+        .id = task_reveal_id((routine_t *)co),
         .state = states[state],
         .blocked_on = state == ROUTINE_STARVED ? "stack" : NULL,
         .fd = -1,

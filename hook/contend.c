@@ -23,13 +23,12 @@ static int contend_once(const struct contest *contest, void *object, routine_t *
             wait_be_fair(co->env);
         return result;
     }
-    co->wait->abandon = wake_pass_on;
-    co->wait->abandon_arg = object;
+    co->wait->abandon = (struct abandon){wake_pass_on, object};
     if (result == EBUSY)
         *wait_error = wait_park(co->env);
     else if (address_retract(co->env))
         wake_pass_on(co, object);
-    co->wait->abandon = NULL;
+    co->wait->abandon.fn = NULL;
     return result == EBUSY ? contest->attempt(object) : result;
 }
 

@@ -234,8 +234,7 @@ int job_run(struct job *job, const char *what, int *interrupted)
         return error;
     }
     bool shielded = co->shielded;
-    wait->abandon = job_abandon;
-    wait->abandon_arg = job;
+    wait->abandon = (struct abandon){job_abandon, job};
     spin_take(&pool.lock);
     while (job->state == JOB_QUEUED || job->state == JOB_RUNNING) {
         int result = job_park(co, job, what);
@@ -246,7 +245,7 @@ int job_run(struct job *job, const char *what, int *interrupted)
         }
     }
     co->shielded = shielded;
-    wait->abandon = NULL;
+    wait->abandon.fn = NULL;
     if (job->state != JOB_DONE) {
         job_drop(job);
         return error ? error : EINTR;
@@ -260,9 +259,9 @@ int job_run(struct job *job, const char *what, int *interrupted)
 static void job_lose(routine_t *co, void *unused)
 {
     (void)unused;
-    if (!co->wait || co->wait->abandon != job_abandon)
+    if (!co->wait || co->wait->abandon.fn != job_abandon)
         return;
-    struct job *job = co->wait->abandon_arg;
+    struct job *job = co->wait->abandon.arg;
     if (job->state != JOB_DONE) {
         job->state = JOB_LOST;
         job->discard = NULL; /* what it holds may be half made */

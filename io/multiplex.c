@@ -22,7 +22,7 @@ static size_t interest_size(size_t capacity)
 static void interest_free(routine_t *co, void *arg)
 {
     struct interest *interest = arg;
-    co->wait->abandon = NULL;
+    co->wait->abandon.fn = NULL;
     int signal_fd = interest->signal_fd;
     if (signal_fd >= 0) {
         fd_retire(signal_fd, false);
@@ -36,8 +36,7 @@ static struct interest *interest_new(routine_t *co, size_t capacity)
     struct interest *interest = wait_of(co) ? pool_alloc(interest_size(capacity)) : NULL;
     if (interest) {
         *interest = (struct interest){.capacity = capacity, .signal_fd = -1};
-        co->wait->abandon = interest_free;
-        co->wait->abandon_arg = interest;
+        co->wait->abandon = (struct abandon){interest_free, interest};
     }
     return interest;
 }

@@ -38,7 +38,7 @@ long io_sleep(clockid_t clock, int flags, const struct timespec *time, struct ti
 static void exit_watch_free(routine_t *co, void *arg)
 {
     int *fd = arg;
-    co->wait->abandon = NULL;
+    co->wait->abandon.fn = NULL;
     fd_retire(*fd, false);
     fd_disown(fd, true);
     pool_free(fd, sizeof *fd);
@@ -53,8 +53,7 @@ static int *exit_watch_new(routine_t *co, pid_t pid)
         pool_free(fd, sizeof *fd);
         return NULL;
     }
-    co->wait->abandon = exit_watch_free;
-    co->wait->abandon_arg = fd;
+    co->wait->abandon = (struct abandon){exit_watch_free, fd};
     return fd;
 }
 

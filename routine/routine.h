@@ -29,6 +29,9 @@ enum {
     ROUTINE_MEASURED = 16,
 };
 
+/* Nobody has the id of an ANONYMOUS task, so nobody else can be holding its lock. */
+enum detachment { TASK_JOINABLE, TASK_DETACHED, TASK_ANONYMOUS };
+
 /* Why a wait cannot simply park. Other threads set the first two. */
 enum {
     ALERT_CANCEL = 1,
@@ -57,9 +60,9 @@ struct stCoRoutine_t {
     uint64_t switches;
     uint8_t state, flags, alerts;
     bool hooks, shielded;
-    bool started;  /* has its stack and entry point; never true of a main coroutine */
-    uint8_t grade; /* of its stack */
-    bool detached; /* a task; under the lock of `joiner` */
+    bool started;     /* has its stack and entry point; never true of a main coroutine */
+    uint8_t grade;    /* of its stack */
+    uint8_t detached; /* enum detachment; under the lock of `joiner` */
 
     pfn_co_routine_t fn;
     void *arg; /* the result, once a task is done */

@@ -26,7 +26,8 @@ static char *spare_stack(env_t *env)
 }
 
 /* `from` is NULL when the caller has ended. */
-INLINE int transfer(env_t *env, routine_t *from, routine_t *to, void (*occupy)(struct coctx *))
+INLINE int transfer(env_t *env, routine_t *from, routine_t *to, void (*occupy)(struct coctx *),
+                    bool deep)
 {
     static THREAD_LOCAL struct coctx discarded;
     struct coctx *saved = from ? &from->ctx : &discarded;
@@ -35,7 +36,7 @@ INLINE int transfer(env_t *env, routine_t *from, routine_t *to, void (*occupy)(s
             return coctx_swap_via(saved, &to->ctx, occupy, spare_stack(env));
         occupy(&to->ctx);
     }
-    return coctx_swap(saved, &to->ctx);
+    return (deep ? coctx_swap_balanced : coctx_swap)(saved, &to->ctx);
 }
 
 void switch_tell(env_t *env, co_event_t event, routine_t *co, void *detail)
@@ -91,7 +92,7 @@ switch_watched(env_t *env, routine_t *from, routine_t *to)
     if (env->on_switch)
         env->on_switch(env, to);
 
-    int result = transfer(env, from, to, annotated ? tools_occupy : share_occupy);
+    int result = transfer(env, from, to, annotated ? tools_occupy : share_occupy, true);
 
     env = from->env; // NOLINT(clang-analyzer-core.NullDereference): no return without `from`
     if (annotated)
@@ -107,7 +108,7 @@ int switch_slow(env_t *env, routine_t *from, routine_t *to)
         return from == to ? from->ctx.result : switch_watched(env, from, to);
     from->ctx.error = *env->errno_at;
     switch_note(env, to);
-    return transfer(env, from, to, share_occupy);
+    return transfer(env, from, to, share_occupy, false);
 }
 
 void switch_leave_slow(env_t *env, routine_t *to)

@@ -23,12 +23,34 @@ INLINE void queue_push(struct run_queue *queue, routine_t *co)
     queue->end = &co->next;
 }
 
+INLINE void routine_prefetch(const routine_t *co)
+{
+    for (size_t offset = 0; offset < sizeof *co; offset += 64)
+        __builtin_prefetch((const char *)co + offset);
+}
+
+/* What it will touch on its way from this wait to the next. */
+INLINE void routine_prefetch_stack(const routine_t *co)
+{
+    __builtin_prefetch(co->wait);
+    __builtin_prefetch((const char *)co->wait + 64);
+    __builtin_prefetch(co->ctx.sp);
+    __builtin_prefetch(co->ctx.sp + 64);
+    __builtin_prefetch(co->ctx.sp + 128);
+    __builtin_prefetch(co->ctx.sp + 192);
+}
+
 INLINE routine_t *queue_pop(struct run_queue *queue)
 {
     routine_t *co = queue->first;
     queue->first = co->next;
-    if (!co->next)
+    if (!co->next) {
         queue->end = &queue->first;
+    } else if (co->next->next) {
+        /* A long queue is cold. Each step fetches a stack, and the coroutine after it. */
+        routine_prefetch(co->next->next);
+        routine_prefetch_stack(co->next);
+    }
     return co;
 }
 

@@ -19,7 +19,7 @@ inline int task_new(env_t *env, env_t *home, co_task_t *id, const stCoRoutineAtt
     routine_t *co = *out;
     co->flags |= ROUTINE_TASK;
     co->hooks = true;
-    co->detached = !id;
+    co->detached = id ? TASK_JOINABLE : TASK_ANONYMOUS;
     co->fn = fn;
     co->arg = arg;
     routine_set_state(co, ROUTINE_RUNNABLE);
@@ -54,6 +54,10 @@ inline void task_finish(env_t *env, routine_t *co, int error)
 {
     routine_strip(env, co);
     store_release(&env->tasks_ended, env->tasks_ended + 1);
+    if (load_relaxed(&co->detached) == TASK_ANONYMOUS) {
+        table_free(env, co);
+        return;
+    }
     spin_take(&co->joiner.lock.spin);
     if (co->detached) {
         task_free(env, co);
@@ -178,7 +182,7 @@ int co_detach(co_task_t id)
     int error = task_lock_unclaimed(id, NULL, &co);
     if (error)
         return error;
-    co->detached = true;
+    store_relaxed(&co->detached, TASK_DETACHED);
     if (load_relaxed(&co->state) == ROUTINE_DONE)
         task_free(env_peek(), co);
     else
@@ -186,8 +190,15 @@ int co_detach(co_task_t id)
     return 0;
 }
 
+uint64_t task_reveal_id(routine_t *co)
+{
+    if (load_relaxed(&co->detached) == TASK_ANONYMOUS)
+        store_relaxed(&co->detached, TASK_DETACHED);
+    return routine_id(co);
+}
+
 co_task_t co_task_self(void)
 {
     routine_t *co = routine_peek();
-    return co && co->flags & ROUTINE_TASK ? routine_id(co) : 0;
+    return co && co->flags & ROUTINE_TASK ? task_reveal_id(co) : 0;
 }

@@ -15,6 +15,9 @@ void task_feed_starved(env_t *env, int64_t now);
 /* Frees what the task has, and tells its joiner `error`. */
 void task_finish(env_t *env, routine_t *co, int error);
 
+/* routine_id, for handing to the program. */
+uint64_t task_reveal_id(routine_t *co);
+
 /* The task with this id, with the lock of its `joiner` held; or NULL. */
 routine_t *task_lock(co_task_t id);
 

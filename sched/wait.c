@@ -26,9 +26,9 @@ struct wait *wait_of(routine_t *co)
     wait->plain = true;
     wait->timed = false;
     wait->fd = -1;
-    wait->other_count = wait->scratch_size = wait->pins = 0;
+    wait->other_count = wait->pins = 0;
     wait->scratch = wait->timer = NULL;
-    wait->abandon = wait->outer.fn = NULL;
+    wait->abandon.fn = wait->outer.fn = NULL;
     return co->wait = wait;
 }
 
@@ -37,10 +37,11 @@ void *wait_scratch(routine_t *co, size_t size)
     struct wait *wait = wait_of(co);
     if (!wait)
         return NULL;
-    if (size > wait->scratch_size || !wait->scratch) {
-        pool_free(wait->scratch, wait->scratch_size);
+    if (!wait->scratch || size > wait->scratch_size) {
+        if (wait->scratch)
+            pool_free(wait->scratch, wait->scratch_size);
         wait->scratch = pool_alloc(size);
-        wait->scratch_size = wait->scratch ? pool_round(size) : 0;
+        wait->scratch_size = pool_round(size);
     }
     return wait->scratch;
 }
@@ -240,15 +241,10 @@ void wait_expire_timers(env_t *env, int64_t now)
         for (count = 0; count < count_of(batch) && (timer = wheel_pop(&env->timers, now));
              count++) {
             batch[count] = timer->owner;
-            __builtin_prefetch(&batch[count]->ctx);
-            __builtin_prefetch(&batch[count]->wait);
+            routine_prefetch(batch[count]);
         }
-        for (size_t i = 0; i < count; i++) {
-            __builtin_prefetch(batch[i]->wait);
-            __builtin_prefetch(&batch[i]->wait->others);
-            __builtin_prefetch(batch[i]->ctx.sp);
-            __builtin_prefetch(batch[i]->ctx.sp + 64);
-        }
+        for (size_t i = 0; i < count; i++)
+            routine_prefetch_stack(batch[i]);
         for (size_t i = 0; i < count; i++) {
             batch[i]->wait->timed = false;
             wait_interrupt(env, batch[i], ETIMEDOUT);
@@ -291,6 +287,8 @@ void waitq_wake_one(env_t *env, struct list *queue, spin_t *held, int result)
 
 void waitq_wake_all(env_t *env, struct list *queue, spin_t *held, int result)
 {
+    while (!result && queue->first && waiter_wake_plainly(env, queue, waiter_of(queue->first)))
+        continue;
     struct woken woken = {0};
     waitq_claim_all(env, queue, &woken);
     spin_drop(held);
@@ -315,8 +313,8 @@ void sched_forget(routine_t *co)
     struct wait *wait = co->wait;
     if (!wait)
         return;
-    if (unlikely(wait->abandon))
-        wait->abandon(co, wait->abandon_arg);
+    if (unlikely(wait->abandon.fn))
+        wait->abandon.fn(co, wait->abandon.arg);
     if (unlikely(wait->outer.fn))
         wait->outer.fn(co, wait->outer.arg);
     if (wait->timer && wait->timer != spare_timer(co))

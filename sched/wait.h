@@ -28,6 +28,12 @@ struct waiter {
 /* Nothing but its own thread can end a wait that is ON_NOTHING. */
 enum wait_claim { WAIT_CLAIMED, WAIT_ON_NOTHING, WAIT_ON_ONE, WAIT_ON_MANY };
 
+/* Called if the coroutine is released before its wait returns. */
+struct abandon {
+    void (*fn)(routine_t *co, void *arg);
+    void *arg;
+};
+
 /* A coroutine's wait state: at the top of a private stack, otherwise in the pool. */
 struct wait {
     struct waiter own;
@@ -35,23 +41,19 @@ struct wait {
     uint8_t claim;
     bool plain; /* `own` is its only reason */
     bool timed;
-    int fd;              /* for diagnostics */
-    struct timer *timer; /* in the pool, so that the wheel need not touch a page for each */
-    struct waiter *others;
-    unsigned other_count;
+    int fd; /* for diagnostics */
 
-    unsigned pins;    /* reasons that a movable task must stay on this thread */
-    int64_t deadline; /* co_set_deadline's, with ALERT_DEADLINE */
+    /* The second cache line has all else that must be set up or looked at in the end. */
+    struct timer *timer; /* in the pool, so that the wheel need not touch a page for each */
     void *scratch;
+    unsigned other_count;
+    unsigned pins; /* reasons that a movable task must stay on this thread */
+    /* `outer` is for a caller further out, whose waits may use `abandon`. */
+    struct abandon abandon, outer;
+    struct waiter *others;
+
     size_t scratch_size;
-    /* Called if the coroutine is released before its wait returns. */
-    void (*abandon)(routine_t *co, void *arg);
-    void *abandon_arg;
-    /* The same, for a caller further out, whose waits may use the pair above. */
-    struct abandon {
-        void (*fn)(routine_t *co, void *arg);
-        void *arg;
-    } outer;
+    int64_t deadline; /* co_set_deadline's, with ALERT_DEADLINE */
 };
 
 /* The coroutine's wait state, or NULL if memory has run out. */

@@ -37,10 +37,9 @@ static inline int wait_for_grant(env_t *env, struct waitq *queue, spin_t *held, 
     if (unlikely(!wait))
         return object_leave(held, ENOMEM);
     env->current->ctx.result = ETIMEDOUT;
-    wait->abandon = give_back;
-    wait->abandon_arg = queue;
+    wait->abandon = (struct abandon){give_back, queue};
     int error = wait_on(env, &queue->waiters, held, what, deadline_after(timeout), data);
-    wait->abandon = NULL;
+    wait->abandon.fn = NULL;
     return error;
 }
 
