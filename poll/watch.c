@@ -10,6 +10,8 @@
 /* A number can be closed and reused where no hook sees it, and its registration is then gone. So a
  * wait that has heard nothing for this long has its registration checked, once. */
 #define CHECK_INTERVAL (100 * MILLISECOND)
+/* Among many busy descriptors, each hears less often. */
+#define CHECK_INTERVAL_EACH (50 * MICROSECOND)
 
 enum {
     FAILURE_EVENTS = EPOLLERR | EPOLLHUP,
@@ -168,11 +170,13 @@ static void watcher_tend(env_t *env, int64_t now, bool recheck)
         wake_everyone(env);
     if (now < watcher->poller.due)
         return;
+    int64_t interval = CHECK_INTERVAL;
     for (int *at = &watcher->first_listed; *at >= 0;) {
         int fd = *at;
         struct watch *watch = &watcher->watches[fd];
         if (watch->heard) {
             watch->heard = false;
+            interval += CHECK_INTERVAL_EACH;
             at = &watch->next_listed;
         } else {
             *at = watch->next_listed;
@@ -180,7 +184,7 @@ static void watcher_tend(env_t *env, int64_t now, bool recheck)
             watch_check(env, fd);
         }
     }
-    watcher->poller.due = watcher->first_listed >= 0 ? now + CHECK_INTERVAL : NEVER;
+    watcher->poller.due = watcher->first_listed >= 0 ? now + interval : NEVER;
 }
 
 static struct watcher *watcher_new(env_t *env)

@@ -28,10 +28,16 @@ routine_t *sched_pick(env_t *env)
 {
     while (env->budget > 0) {
         routine_t *co = NULL;
-        if (env->runnable.first)
+        if (env->runnable.first) {
             co = queue_pop(&env->runnable);
-        else if (env->source)
+            /* A long queue is cold. Each step fetches a stack, and the coroutine after it. */
+            if (queue_is_long(co)) {
+                routine_prefetch(co->next->next);
+                routine_prefetch_stack(co->next);
+            }
+        } else if (env->source) {
             co = env->source->take(env);
+        }
         if (!co)
             break;
         env->budget--;

@@ -44,14 +44,14 @@ INLINE routine_t *queue_pop(struct run_queue *queue)
 {
     routine_t *co = queue->first;
     queue->first = co->next;
-    if (!co->next) {
+    if (!co->next)
         queue->end = &queue->first;
-    } else if (co->next->next) {
-        /* A long queue is cold. Each step fetches a stack, and the coroutine after it. */
-        routine_prefetch(co->next->next);
-        routine_prefetch_stack(co->next);
-    }
     return co;
+}
+
+INLINE bool queue_is_long(const routine_t *first)
+{
+    return first->next && first->next->next;
 }
 
 void queue_remove(struct run_queue *queue, routine_t *co);
@@ -75,7 +75,7 @@ INLINE int sched_switch(env_t *env, routine_t *co, routine_t *resumer)
     routine_t *next = resumer;
     if (likely(!next)) {
         next = env->runnable.first;
-        if (unlikely(!next || !next->started || env->budget <= 0))
+        if (unlikely(!next || !next->started || env->budget <= 0 || queue_is_long(next)))
             return sched_switch_slow(env, co);
         env->budget--;
         queue_pop(&env->runnable);

@@ -104,7 +104,7 @@ int wait_on(env_t *env, struct list *queue, spin_t *held, const char *what, int6
 /* Whether wait_on_plainly may stand in for wait_on without a deadline. */
 INLINE bool wait_is_plain(const routine_t *co)
 {
-    return co->wait && co->started && !load_relaxed(&co->alerts);
+    return likely(co->wait) && likely(co->started) && likely(!load_relaxed(&co->alerts));
 }
 
 INLINE int wait_on_plainly(env_t *env, struct list *queue, spin_t *held, const char *what,

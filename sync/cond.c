@@ -54,8 +54,8 @@ static NOINLINE int timedwait_slow(stCoCond_t *cond, int timeout_ms)
 int co_cond_timedwait(stCoCond_t *cond, int timeout_ms)
 {
     env_t *env = env_peek();
-    if (unlikely(timeout_ms > 0 || !cond || !env || !wait_is_plain(env->current) ||
-                 !lock_take_biased(&cond->queue.lock, env->holder)))
+    if (unlikely(timeout_ms > 0) || unlikely(!env) || !wait_is_plain(env->current) ||
+        unlikely(!cond) || !lock_take_biased(&cond->queue.lock, env->holder))
         return timedwait_slow(cond, timeout_ms);
     return wait_on_plainly(env, &cond->queue.waiters, &cond->queue.lock.busy, "cond", NULL);
 }

@@ -17,6 +17,7 @@ struct co_mutex {
 };
 
 #define WRITER ((void *)1)
+enum { SPINS = 40, PAUSES_PER_SPIN = 16 };
 
 INLINE bool is_writer(const co_rwlock_t *lock, const routine_t *co)
 {
@@ -80,12 +81,35 @@ static void give_back(routine_t *co, void *arg)
         release(co->env, lock, waitq_lock(co->env, &lock->queue));
 }
 
+/* A queue between threads feeds itself: each hand-over takes so long that the last holder is back
+ * before it is done. So while nobody waits, it pays to outlast a holder that is running. */
+static spin_t *outlast_holder(env_t *env, co_rwlock_t *lock, spin_t *held)
+{
+    routine_t *writer = lock->writer;
+    if (!writer || lock->contenders || load_relaxed(&writer->env) == env)
+        return held;
+    spin_drop(held);
+    for (int i = 0; i < SPINS && load_relaxed(&writer->state) == ROUTINE_RUNNING; i++) {
+        for (int pauses = 0; pauses < PAUSES_PER_SPIN; pauses++)
+            cpu_relax();
+        if (load_relaxed(&lock->writer))
+            continue;
+        held = waitq_lock(env, &lock->queue);
+        if (!lock->writer || lock->contenders)
+            return held;
+        spin_drop(held);
+    }
+    return waitq_lock(env, &lock->queue);
+}
+
 static NOINLINE int contend(env_t *env, co_rwlock_t *lock, spin_t *held, void *mode,
                             const char *what, co_time_t timeout)
 {
     routine_t *co = env->current;
     if (is_writer(lock, co))
         return object_leave(held, EDEADLK);
+    if (timeout)
+        held = outlast_holder(env, lock, held);
     if (can_take(lock, mode) && !waitq_peek(&lock->queue.waiters, NULL)) {
         take(lock, co, mode);
         return object_leave(held, 0);
