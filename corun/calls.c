@@ -207,7 +207,7 @@ static long prctl_call(struct sys_call *call, const greg_t *registers)
     }
 }
 
-long call_perform(long number, greg_t *registers)
+static NOINLINE long call_emulate(long number, greg_t *registers)
 {
     struct sys_call call = call_in(number, registers);
     const long *arg = call.arg;
@@ -336,9 +336,7 @@ long call_perform(long number, greg_t *registers)
     case SYS_statx:
         return proc_path_call(&call);
     case SYS_write:
-        return unlikely((int)arg[0] == self->name_fd && self->name_fd >= 0)
-                   ? identity_call(&call)
-                   : io_write((int)arg[0], (void *)arg[1], arg[2]);
+        return identity_call(&call);
     case SYS_close:
         self->name_fd = -1;
         return io_close((int)arg[0]);
@@ -376,4 +374,32 @@ long call_perform(long number, greg_t *registers)
     default:
         return io_call(&call);
     }
+}
+
+/* After a real system call every return is mispredicted, so the busiest calls leave no frame here.
+ */
+long call_perform(long number, greg_t *registers)
+{
+    int fd = (int)registers[REG_RDI];
+    void *data = (void *)registers[REG_RSI];
+    long size = registers[REG_RDX];
+    switch ((int)number) {
+    case SYS_read:
+        return io_read(fd, data, size);
+    case SYS_write:
+        if (unlikely(fd == thread_self->name_fd) && fd >= 0)
+            break;
+        return io_write(fd, data, size);
+    case SYS_recvfrom:
+        return io_recvfrom(fd, data, size, (int)registers[REG_R10], (void *)registers[REG_R8],
+                           (void *)registers[REG_R9]);
+    case SYS_sendto:
+        return io_sendto(fd, data, size, (int)registers[REG_R10], (void *)registers[REG_R8],
+                         registers[REG_R9]);
+    case SYS_sendmsg:
+        return io_sendmsg(fd, data, (int)size);
+    default:
+        break;
+    }
+    return call_emulate(number, registers);
 }

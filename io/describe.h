@@ -67,6 +67,13 @@ bool flags_are_ours(int fd, long flags);
 
 bool is_nonblocking(int fd, struct fd_entry *entry);
 
+/* True only if a call on it surely cannot block, so that it can just be made. */
+INLINE bool is_surely_nonblocking(const struct fd_entry *entry)
+{
+    return load_relaxed(&entry->nonblocking) && entry_knows(entry, KNOWN_NONBLOCKING) &&
+           fd_is_sole(entry);
+}
+
 /* Makes a call that has no flag for not blocking, with O_NONBLOCK set on `fd` just around it. */
 long call_nonblocking(int fd, const struct sys_call *call);
 

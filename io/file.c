@@ -63,7 +63,11 @@ long io_openat(int directory, const char *path, int flags, mode_t mode)
     struct stat status;
     /* Opening one end of a FIFO waits for the other. */
     bool may_wait = !(flags & (O_NONBLOCK | O_DIRECTORY | O_PATH | O_EXCL | O_RDWR));
-    bool known = may_wait && !sys(newfstatat, directory, path, &status, 0);
+    long error = may_wait ? sys(newfstatat, directory, path, &status, 0) : -EINVAL;
+    /* That is open's answer too, and saves walking the path again. */
+    if ((error == -ENOENT || error == -ENOTDIR) && !(flags & (O_CREAT | O_NOFOLLOW)))
+        return error;
+    bool known = !error;
     long fd = known && S_ISFIFO(status.st_mode) ? helper_call(LANE_ENDLESS, "open", &call, 0)
                                                 : sys_make(&call);
     struct fd_entry *entry = io_note_new(fd) >= 0 && known ? fd_entry_of((int)fd) : NULL;

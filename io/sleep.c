@@ -7,32 +7,43 @@
 
 #include <sys/wait.h>
 
-long io_sleep(clockid_t clock, int flags, const struct timespec *time, struct timespec *left)
+/* Even no time at all lets the others run, as it does on threads. Returns 0 or -errno. */
+INLINE long sleep_until(int64_t deadline)
 {
-    if (!time || !timespec_valid(time))
-        return time ? -EINVAL : -EFAULT;
+    int error = wait_until(env_peek(), "sleep", max_of(deadline, 1));
+    return error == ETIMEDOUT && !wait_past_deadline(routine_peek()) ? 0 : -error;
+}
+
+static NOINLINE long sleep_on_clock(clockid_t clock, int flags, const struct timespec *time,
+                                    struct timespec *left)
+{
     if (clock != CLOCK_MONOTONIC && clock != CLOCK_REALTIME && clock != CLOCK_BOOTTIME &&
         clock != CLOCK_TAI) {
         long result = helper_call(LANE_ENDLESS, "sleep",
                                   &SYS_CALL(clock_nanosleep, clock, flags, time, left), 0);
         return result == -ERESTART ? -EINTR : result;
     }
-    routine_t *co = routine_peek();
-    bool absolute = flags & TIMER_ABSTIME;
-    int64_t deadline = absolute ? deadline_at(clock, time) : deadline_after(timespec_to_ns(time));
-    for (;;) {
-        /* Even no time at all lets the others run, as it does on threads. */
-        int error = wait_until(co->env, "sleep", max_of(deadline, 1));
-        if (error != ETIMEDOUT || wait_past_deadline(co)) {
-            if (left && !absolute)
-                *left = deadline == NEVER ? *time : timespec_from_ns(deadline_left(deadline));
-            return -error;
-        }
-        /* The clock may have been set back. */
-        if (!absolute || clock == CLOCK_MONOTONIC ||
-            (deadline = deadline_at(clock, time)) == AT_ONCE)
-            return 0;
-    }
+    if (!(flags & TIMER_ABSTIME))
+        return io_sleep(CLOCK_MONOTONIC, 0, time, left);
+    long result;
+    /* The clock may be set back meanwhile. */
+    while (!(result = sleep_until(deadline_at(clock, time))) && clock != CLOCK_MONOTONIC &&
+           deadline_at(clock, time) != AT_ONCE)
+        continue;
+    return result;
+}
+
+long io_sleep(clockid_t clock, int flags, const struct timespec *time, struct timespec *left)
+{
+    if (unlikely(!time || !timespec_valid(time)))
+        return time ? -EINVAL : -EFAULT;
+    if (clock != CLOCK_MONOTONIC || flags & TIMER_ABSTIME)
+        return sleep_on_clock(clock, flags, time, left);
+    int64_t deadline = deadline_after(timespec_to_ns(time));
+    long result = sleep_until(deadline);
+    if (unlikely(result) && left)
+        *left = deadline == NEVER ? *time : timespec_from_ns(deadline_left(deadline));
+    return result;
 }
 
 static void exit_watch_free(routine_t *co, void *arg)

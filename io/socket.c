@@ -178,9 +178,6 @@ long socket_transfer(int fd, struct fd_entry *entry, struct request *request)
     int never_wait = MSG_DONTWAIT | (request->direction == IN ? MSG_OOB | MSG_ERRQUEUE : 0);
     if (unlikely(!entry || flags & never_wait))
         return attempt(fd, request, flags);
-    if (request->direction == OUT && entry_knows(entry, KNOWN_NONBLOCKING) &&
-        load_relaxed(&entry->nonblocking) && fd_is_sole(entry))
-        return request->done ? (long)request->done : attempt(fd, request, flags);
     struct blocking blocking = blocking_begin(fd, entry, request->direction);
     long result = unlikely(flags & MSG_PEEK) && request->direction == IN
                       ? peek(&blocking, request, flags)

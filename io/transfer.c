@@ -109,9 +109,17 @@ NOINLINE long read_generally(int fd, void *buffer, size_t size)
     return transfer(fd, &(struct request){{buffer, size}, .direction = IN, .offset = -1});
 }
 
+INLINE long socket_read_now(int fd, void *buffer, size_t size)
+{
+    long result = sys(recvfrom, fd, buffer, size, MSG_DONTWAIT);
+    return likely(result != -ENOTSOCK) ? result : read_generally(fd, buffer, size);
+}
+
 long io_read(int fd, void *buffer, size_t size)
 {
     struct fd_entry *entry = size && !load_relaxed(&low_water_in_use) ? everyday_socket(fd) : NULL;
+    if (entry && is_surely_nonblocking(entry))
+        return socket_read_now(fd, buffer, size);
     return entry ? socket_read(fd, buffer, size, entry, false) : read_generally(fd, buffer, size);
 }
 
@@ -130,8 +138,10 @@ static NOINLINE long write_rest(int fd, struct request *request, long sent)
 
 INLINE long write_bytes(int fd, const void *buffer, size_t size, int flags, bool for_socket)
 {
-    long sent = everyday_socket(fd) ? sys(sendto, fd, buffer, size, flags | MSG_DONTWAIT) : -EAGAIN;
-    if (likely(sent == (long)size) || (sent > 0 && flags & MSG_DONTWAIT))
+    struct fd_entry *entry = everyday_socket(fd);
+    long sent = entry ? sys(sendto, fd, buffer, size, flags | MSG_DONTWAIT) : -EAGAIN;
+    if (likely(sent == (long)size) ||
+        (entry && sent != -ENOTSOCK && (flags & MSG_DONTWAIT || is_surely_nonblocking(entry))))
         return sent;
     return write_rest(fd,
                       &(struct request){{(void *)buffer, size},
@@ -213,5 +223,8 @@ long io_recvmsg(int fd, struct msghdr *message, int flags)
 
 long io_sendmsg(int fd, const struct msghdr *message, int flags)
 {
+    struct fd_entry *entry = everyday_socket(fd);
+    if (entry && is_surely_nonblocking(entry))
+        return io_note_message(sys(sendmsg, fd, message, flags | MSG_DONTWAIT), message, true);
     return message_call(fd, OUT, (struct msghdr *)message, flags);
 }

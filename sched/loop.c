@@ -13,7 +13,7 @@
 /* A stack that nobody has needed for one whole interval goes back to the system. */
 #define TRIM_INTERVAL (500 * MILLISECOND)
 /* The kernel may add 50 microseconds to a futex sleep, and the wheel has already rounded up. */
-#define FUTEX_EARLY (25 * MICROSECOND)
+#define FUTEX_EARLY (12 * MICROSECOND)
 enum { ROUND_MIN = 2, ROUND_MAX = 128, KEPT_STACK_BYTES = 2 << 20, KEPT_SPARES = 1024 };
 
 static bool caches_large(const env_t *env)

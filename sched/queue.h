@@ -34,6 +34,7 @@ INLINE void routine_prefetch_stack(const routine_t *co)
 {
     __builtin_prefetch(co->wait);
     __builtin_prefetch((const char *)co->wait + 64);
+    __builtin_prefetch(co->ctx.sp - 64);
     __builtin_prefetch(co->ctx.sp);
     __builtin_prefetch(co->ctx.sp + 64);
     __builtin_prefetch(co->ctx.sp + 128);
