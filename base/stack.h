@@ -68,9 +68,9 @@ INLINE struct stack *stack_cache_take(struct stack_cache *cache, unsigned grade)
         return NULL;
     shelf->top = stack->next;
     shelf->count--;
-    __builtin_prefetch(stack->next);
-    __builtin_prefetch((char *)stack->next + 64);
-    __builtin_prefetch((char *)stack->next - 64);
+    /* Not of NULL, which would walk the page tables each time. */
+    for (int offset = -64; stack->next && offset <= 64; offset += 64)
+        __builtin_prefetch((char *)stack->next + offset);
     shelf->idle = min_of(shelf->idle, shelf->count);
     cache->bytes -= stack_grade_size(grade);
     return stack;

@@ -36,8 +36,8 @@ void wheel_add(struct wheel *wheel, struct timer *timer, int64_t deadline)
 {
     uint64_t tick = round_up(deadline, 1 << WHEEL_TICK_BITS) >> WHEEL_TICK_BITS;
     timer->tick = max_of(tick, wheel->now);
-    if (wheel->warming)
-        __builtin_prefetch(wheel->warming = wheel->warming->next);
+    if (wheel->warming && (wheel->warming = wheel->warming->next))
+        __builtin_prefetch(wheel->warming);
     timer_place(wheel, timer);
 }
 

@@ -9,6 +9,7 @@
 #include <sys/ioctl.h>
 #include <sys/signalfd.h>
 #include <sys/timerfd.h>
+#include <termios.h>
 #include <unistd.h>
 
 #define HOOK_MAKER(name, parameters, arguments)                                                    \
@@ -90,10 +91,12 @@ HOOK_ALIAS(fcntl64, fcntl);
 EXPORT int ioctl(int fd, unsigned long request, ...)
 {
     LAST_ARGUMENT(void *, argument, request);
-    if ((unsigned)request != FIONBIO)
+    if ((unsigned)request != FIONBIO && !io_ioctl_waits(request))
         return REAL(ioctl)(fd, request, argument);
     return (int)sys_to_libc(io_ioctl(fd, request, argument));
 }
+
+HOOK(int, tcdrain, (int fd), (fd), io_ioctl(fd, TCSBRK, (void *)1))
 
 EXPORT int openat(int directory, const char *path, int flags, ...)
 {

@@ -59,6 +59,7 @@ EXPORT int clock_nanosleep(clockid_t clock, int flags, const struct timespec *ti
 {
     if (io_parks() && clock != CLOCK_THREAD_CPUTIME_ID)
         return (int)-io_sleep(clock, flags, time, left);
+    hook_before_sleep(time && !(flags & TIMER_ABSTIME) ? timespec_to_ns(time) : 0);
     return REAL(clock_nanosleep)(clock, flags, time, left);
 }
 

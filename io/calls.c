@@ -5,14 +5,25 @@
 #include "io/io.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <sys/ipc.h>
 #include <sys/sem.h>
 
-/* Calls that newer architectures do not have. */
-#ifdef __x86_64__
-#define OLD(...) __VA_ARGS__
-#else
-#define OLD(...)
+/* ARM64 does not have the older calls. These numbers match nothing. */
+#ifndef SYS_open
+enum {
+    SYS_open = INT_MIN,
+    SYS_creat,
+    SYS_dup2,
+    SYS_pipe,
+    SYS_signalfd,
+    SYS_eventfd,
+    SYS_epoll_create,
+    SYS_inotify_init,
+    SYS_poll,
+    SYS_select,
+    SYS_epoll_wait
+};
 #endif
 
 enum { NOT_HERE = -4096 };
@@ -36,26 +47,26 @@ static long call_tracked(const struct sys_call *call)
                         arg[5]);
     case SYS_dup:
         return io_note_duplicate(sys_make(call), fd);
-        OLD(case SYS_dup2:)
+    case SYS_dup2:
     case SYS_dup3:
         return io_dup_onto(call);
     case SYS_socket:
         return io_note_socket(sys_make(call), fd, (int)arg[1], (int)arg[2]);
     case SYS_socketpair:
         return io_note_pair(sys_make(call), (int *)arg[3]);
-        OLD(case SYS_pipe:)
+    case SYS_pipe:
     case SYS_pipe2:
         return io_note_pair(sys_make(call), (int *)arg[0]);
     case SYS_setsockopt:
         return io_note_option(sys_make(call), fd, (int)arg[1], (int)arg[2]);
-        OLD(case SYS_signalfd:)
+    case SYS_signalfd:
     case SYS_signalfd4:
         return fd < 0 ? io_note_new(sys_make(call)) : sys_make(call);
-        OLD(case SYS_open
-            : case SYS_creat
-            : case SYS_eventfd
-            : case SYS_epoll_create
-            : case SYS_inotify_init:)
+    case SYS_open:
+    case SYS_creat:
+    case SYS_eventfd:
+    case SYS_epoll_create:
+    case SYS_inotify_init:
     case SYS_openat:
     case SYS_openat2:
     case SYS_open_by_handle_at:
@@ -72,7 +83,7 @@ static long call_tracked(const struct sys_call *call)
     case SYS_userfaultfd:
     case SYS_io_uring_setup:
         return io_note_new(sys_make(call));
-        OLD(case SYS_accept:)
+    case SYS_accept:
     case SYS_accept4:
         io_listener_restore(fd);
         return io_note_accepted(sys_make(call), fd, call->number == SYS_accept4 ? (int)arg[3] : 0);
@@ -136,7 +147,7 @@ static long call_on_descriptor(const struct sys_call *call)
         return io_recvmmsg(fd, data, arg[2], (int)arg[3], (void *)arg[4]);
     case SYS_sendmmsg:
         return io_sendmmsg(fd, data, arg[2], (int)arg[3]);
-        OLD(case SYS_accept:)
+    case SYS_accept:
     case SYS_accept4:
         return io_accept(fd, data, (void *)arg[2], call->number == SYS_accept4 ? (int)arg[3] : 0);
     case SYS_connect:
@@ -148,9 +159,10 @@ static long call_on_descriptor(const struct sys_call *call)
         return io_splice(call);
     case SYS_openat:
         return io_openat(fd, data, (int)arg[2], arg[3]);
-        OLD(case SYS_open : return io_openat(AT_FDCWD, (char *)arg[0], (int)arg[1], arg[2]);)
-        OLD(case SYS_creat
-            : return io_openat(AT_FDCWD, (char *)arg[0], O_CREAT | O_WRONLY | O_TRUNC, arg[1]);)
+    case SYS_open:
+        return io_openat(AT_FDCWD, (char *)arg[0], (int)arg[1], arg[2]);
+    case SYS_creat:
+        return io_openat(AT_FDCWD, (char *)arg[0], O_CREAT | O_WRONLY | O_TRUNC, arg[1]);
     case SYS_openat2:
         return open_resolved(call);
     case SYS_flock:
@@ -203,21 +215,20 @@ static long call_on_events(const struct sys_call *call)
     const long *arg = call->arg;
     int64_t deadline;
     switch (call->number) {
-        OLD(case SYS_poll
-            : return io_poll((void *)arg[0], (unsigned)arg[1], after_ms(arg[2]), NULL);)
+    case SYS_poll:
+        return io_poll((void *)arg[0], (unsigned)arg[1], after_ms(arg[2]), NULL);
     case SYS_ppoll:
         if ((deadline = io_deadline((void *)arg[2])) < 0)
             return deadline;
         return time_left(io_poll((void *)arg[0], (unsigned)arg[1], deadline, (void *)arg[3]),
                          (void *)arg[2], deadline);
-        OLD(case SYS_select
-            : return io_select_microseconds((int)arg[0], (void *)arg[1], (void *)arg[2],
-                                            (void *)arg[3], (void *)arg[4]);)
+    case SYS_select:
+        return io_select_microseconds((int)arg[0], (void *)arg[1], (void *)arg[2], (void *)arg[3],
+                                      (void *)arg[4]);
     case SYS_pselect6:
         return select_with(arg, (void *)arg[4], arg[5] ? *(signal_set **)arg[5] : NULL);
-        OLD(case SYS_epoll_wait
-            : return io_epoll_wait((int)arg[0], (void *)arg[1], (int)arg[2], after_ms(arg[3]),
-                                   NULL);)
+    case SYS_epoll_wait:
+        return io_epoll_wait((int)arg[0], (void *)arg[1], (int)arg[2], after_ms(arg[3]), NULL);
     case SYS_epoll_pwait:
     case SYS_epoll_pwait2:
         deadline = call->number == SYS_epoll_pwait ? after_ms(arg[3]) : io_deadline((void *)arg[3]);

@@ -206,8 +206,16 @@ long io_fcntl(int fd, int command, long argument)
     return result;
 }
 
+/* For a terminal's output to drain, or for a modem line. */
+bool io_ioctl_waits(unsigned request)
+{
+    return request == TCSBRK || request == TCSBRKP || request == TIOCMIWAIT;
+}
+
 long io_ioctl(int fd, unsigned long request, void *argument)
 {
+    if (io_ioctl_waits(request) && io_parks())
+        return helper_call(LANE_ENDLESS, "terminal", &SYS_CALL(ioctl, fd, request, argument), 0);
     if ((unsigned)request != FIONBIO)
         return sys(ioctl, fd, request, argument);
     struct fd_entry *entry = fd_find(fd);

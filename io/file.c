@@ -20,40 +20,36 @@ long io_disk_call(const char *what, const struct sys_call *call)
     return disk_call(what, call, 0);
 }
 
-/* -EAGAIN if the disk is needed. */
-static long attempt(int fd, struct fd_entry *entry, const struct request *request)
+static long from_disk(int fd, const struct request *request)
 {
+    struct stat status;
+    if (!sys(fstat, fd, &status) && !kind_of_file(&status, 0))
+        return WRONG_KIND;
     int count;
-    if (load_relaxed(&entry->kind) == KIND_SLOW_FILE || request->flags & (RWF_SYNC | RWF_DSYNC))
-        return -EAGAIN;
-    bool ask = request->direction == IN && load_relaxed(&entry->kind) == KIND_FILE;
-    struct sys_call call = request_call(request, fd, ask ? RWF_NOWAIT : 0, &count);
-    long result = sys_make(&call);
-    if (!ask || (result != -EOPNOTSUPP && result != -ENOSYS))
-        return result;
-    store_relaxed(&entry->kind, kind_by_file_system(fd));
-    return -ENOTSOCK;
+    struct sys_call call = request_call(request, fd, 0, &count);
+    return disk_call(request->direction == IN ? "read" : "write", &call, count);
 }
 
 long file_transfer(int fd, struct fd_entry *entry, struct request *request)
 {
+    if (load_relaxed(&entry->kind) == KIND_SLOW_FILE || request->flags & (RWF_SYNC | RWF_DSYNC))
+        return from_disk(fd, request);
+    bool reading = request->direction == IN;
     long result;
     /* A short read is the end of the file, or of what is cached: the next one tells which. */
     do {
-        result = attempt(fd, entry, request);
-        if (result != -EAGAIN)
-            continue;
-        struct stat status;
-        if (!sys(fstat, fd, &status) && !kind_of_file(&status, 0)) {
-            result = -ENOTSOCK;
-            break;
-        }
         int count;
-        struct sys_call call = request_call(request, fd, 0, &count);
-        result = disk_call(request->direction == IN ? "read" : "write", &call, count);
-        if (!request->done || !request->count)
-            return result < 0 && request->done ? (long)request->done : result + (long)request->done;
-    } while (result > 0 && request_advance(request, result) && request->direction == IN);
+        struct sys_call call = request_call(request, fd, reading ? RWF_NOWAIT : 0, &count);
+        result = sys_make(&call);
+        if (reading && result == -EAGAIN) {
+            result = from_disk(fd, request);
+        } else if (reading && (result == -EOPNOTSUPP || result == -ENOSYS) && !request->flags) {
+            store_relaxed(&entry->kind, kind_by_file_system(fd));
+            result = WRONG_KIND;
+        } else if (reading && result == -EOPNOTSUPP) {
+            return plain_transfer(fd, request);
+        }
+    } while (reading && result > 0 && request_advance(request, result));
     return request->done ? (long)request->done : result;
 }
 

@@ -95,6 +95,7 @@ long io_close(int fd);
 long io_close_range(unsigned first, unsigned last, unsigned flags);
 long io_fcntl(int fd, int command, long argument);
 long io_ioctl(int fd, unsigned long request, void *argument);
+bool io_ioctl_waits(unsigned request);
 /* dup2 and dup3. */
 long io_dup_onto(const struct sys_call *call);
 /* Call before closing `fd`. False if it is ours, and must seem not to be open. */

@@ -41,7 +41,11 @@ INLINE const struct iovec *request_parts(const struct request *request, int *cou
 /* The next call, as preadv2 or pwritev2. */
 struct sys_call request_call(const struct request *request, int fd, int extra_flags, int *count);
 
-/* Each finishes a request on its kinds of descriptor. -ENOTSOCK means that the kind was wrong. */
+/* Just makes the call. */
+long plain_transfer(int fd, const struct request *request);
+
+/* Each finishes a request on its kinds of descriptor, unless the entry turns out to be wrong. */
+enum { WRONG_KIND = -ENOTSOCK };
 long socket_transfer(int fd, struct fd_entry *entry, struct request *request);
 long pipe_transfer(int fd, struct fd_entry *entry, struct request *request);
 long file_transfer(int fd, struct fd_entry *entry, struct request *request);

@@ -35,7 +35,7 @@ struct sys_call request_call(const struct request *request, int fd, int extra_fl
     return (struct sys_call){in ? SYS_readv : SYS_writev, {fd, (long)parts, *count}};
 }
 
-static NOINLINE long plain_transfer(int fd, const struct request *request)
+NOINLINE long plain_transfer(int fd, const struct request *request)
 {
     int count;
     struct sys_call call = request_call(request, fd, 0, &count);
@@ -74,7 +74,7 @@ static NOINLINE long transfer(int fd, struct request *request)
         long result = kind_is_socket(kind) ? socket_transfer(fd, entry, request)
                       : kind < KIND_FILE   ? pipe_transfer(fd, entry, request)
                                            : file_transfer(fd, entry, request);
-        if (likely(result != -ENOTSOCK))
+        if (likely(result != WRONG_KIND))
             return result;
         if (load_relaxed(&entry->kind) == kind)
             fd_distrust(entry);

@@ -108,6 +108,7 @@ struct stCoRoutineEnv_t {
     uint64_t switches;
     lock_holder holder;
     bool watched; /* every switch takes the slow path */
+    bool crowded; /* too many coroutines for the cache: the scheduler fetches ahead */
 
     /* sched/ */
     int budget; /* switches left in this round */

@@ -14,7 +14,13 @@
 #define TRIM_INTERVAL (500 * MILLISECOND)
 /* The kernel may add 50 microseconds to a futex sleep, and the wheel has already rounded up. */
 #define FUTEX_EARLY (12 * MICROSECOND)
-enum { ROUND_MIN = 2, ROUND_MAX = 128, KEPT_STACK_BYTES = 2 << 20, KEPT_SPARES = 1024 };
+enum {
+    ROUND_MIN = 2,
+    ROUND_MAX = 128,
+    CROWD = 2048,
+    KEPT_STACK_BYTES = 2 << 20,
+    KEPT_SPARES = 1024
+};
 
 static bool caches_large(const env_t *env)
 {
@@ -102,6 +108,7 @@ void loop_gather(env_t *env, int64_t until)
     int64_t now = clock_now();
     round_resize(env, now);
     env->rounds++;
+    env->crowded = env->started > CROWD;
     unsigned parked = env->parked;
     /* A movable task that wakes goes to the worker's source, not to the run queue. */
     if (mail_handle(env, now) || env->parked != parked)

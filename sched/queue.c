@@ -30,8 +30,8 @@ routine_t *sched_pick(env_t *env)
         routine_t *co = NULL;
         if (env->runnable.first) {
             co = queue_pop(&env->runnable);
-            /* A long queue is cold. Each step fetches a stack, and the coroutine after it. */
-            if (queue_is_long(co)) {
+            /* Each step fetches a stack, and the coroutine after it. */
+            if (env->crowded && co->next && co->next->next) {
                 routine_prefetch(co->next->next);
                 routine_prefetch_stack(co->next);
             }

@@ -32,8 +32,12 @@ INLINE void routine_prefetch(const routine_t *co)
 /* What it will touch on its way from this wait to the next. */
 INLINE void routine_prefetch_stack(const routine_t *co)
 {
-    __builtin_prefetch(co->wait);
-    __builtin_prefetch((const char *)co->wait + 64);
+    if (!co->started)
+        return;
+    if (co->wait) {
+        __builtin_prefetch(co->wait);
+        __builtin_prefetch((const char *)co->wait + 64);
+    }
     __builtin_prefetch(co->ctx.sp - 64);
     __builtin_prefetch(co->ctx.sp);
     __builtin_prefetch(co->ctx.sp + 64);
@@ -48,11 +52,6 @@ INLINE routine_t *queue_pop(struct run_queue *queue)
     if (!co->next)
         queue->end = &queue->first;
     return co;
-}
-
-INLINE bool queue_is_long(const routine_t *first)
-{
-    return first->next && first->next->next;
 }
 
 void queue_remove(struct run_queue *queue, routine_t *co);
@@ -76,7 +75,7 @@ INLINE int sched_switch(env_t *env, routine_t *co, routine_t *resumer)
     routine_t *next = resumer;
     if (likely(!next)) {
         next = env->runnable.first;
-        if (unlikely(!next || !next->started || env->budget <= 0 || queue_is_long(next)))
+        if (unlikely(!next || !next->started || env->budget <= 0 || env->crowded))
             return sched_switch_slow(env, co);
         env->budget--;
         queue_pop(&env->runnable);

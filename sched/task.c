@@ -87,6 +87,8 @@ static void task_main(void *arg)
         env->left = co;
         next = next ? next : env->driver;
     } else {
+        /* A signal handler or listener must not touch it once another thread can reuse it. */
+        env->current = env->main;
         task_finish(env, co, 0);
     }
     switch_leave(env, next ? next : sched_pick(env));
