@@ -17,8 +17,9 @@ $(DAEMON_TESTS): test-daemon-%: test/daemons/%.py $(LAUNCHER) $(PRELOAD)
 	$< --kernel-threads 1 -- $(LAUNCHER)
 	$< --kernel-threads 2 -- $(LAUNCHER) -j 2
 
+# A shell ignores SIGINT for a job in the background, and the suite needs it.
 test-cpython: $(LAUNCHER) $(PRELOAD)
-	$(LAUNCHER) /usr/bin/python3 -I -m test --timeout 300 --verbose3 \
+	env --default-signal=INT $(LAUNCHER) /usr/bin/python3 -I -m test --timeout 300 --verbose3 \
 		test_threading test_thread test_threading_local test_queue test_threadsignals test_fork1
 
 test-differential-corun: $(BUILD)/test/differential-threads $(LAUNCHER) $(PRELOAD)

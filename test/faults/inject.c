@@ -4,7 +4,6 @@
 #include "base/pool.h"
 #include "base/stack.h"
 #include "base/sys.h"
-#include "poll/fd.h"
 
 #include <fcntl.h>
 #include <linux/futex.h>
@@ -112,10 +111,7 @@ long bytes_held(void)
     /* An arena whose first stack failed waits for the next purge. */
     while (stack_purge())
         continue;
-    long bytes = load_ordered(&held);
-    for (int fd = fd_next(0); fd >= 0; fd = fd_next(fd + FD_PAGE_ENTRIES))
-        bytes -= (long)pool_round(FD_PAGE_ENTRIES * sizeof(struct fd_entry));
-    return bytes;
+    return load_ordered(&held);
 }
 
 struct stack *__wrap_stack_new(unsigned grade)
