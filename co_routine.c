@@ -49,7 +49,7 @@ inline int routine_new(env_t *env, env_t *home, const stCoRoutineAttr_t *attr, r
     routine_t *co = table_alloc(env, home);
     if (unlikely(!co))
         return ENOMEM;
-    co->flags = 0;
+    co->flags = ROUTINE_ANY;
     co->grade = stack_grade_for(STACK_DEFAULT);
     coctx_inherit(&co->ctx);
     int error = attr ? attr_apply(env, co, attr) : 0;

@@ -189,7 +189,8 @@ static env_t *carrier_env_new(void)
 {
     env_t *env = carrier_self->env = env_new();
     if (env) {
-        env->watched = env->guarded = true;
+        env->guarded = true;
+        env_set_watched(env, true);
         env->on_switch = on_switch;
         /* Helpers take none of these locks, so with one carrier no bias is ever revoked. */
         env->holder = carrier_count == 1 ? LOCK_UNBIASED + 1 : LOCK_UNBIASED;

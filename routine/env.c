@@ -53,7 +53,8 @@ env_t *env_new(void)
         store_release(&env->post.in_use, false);
         return NULL;
     }
-    self->flags = ROUTINE_MAIN;
+    self->flags = ROUTINE_MAIN | ROUTINE_ANY;
+    env_set_watched(env, false);
     routine_set_state(self, ROUTINE_RUNNING);
     env->current = env->main = self;
     env->errno_at = &self->ctx.error;

@@ -27,6 +27,7 @@ enum {
     ROUTINE_TASK = 4,
     ROUTINE_MOVABLE = 8,
     ROUTINE_MEASURED = 16,
+    ROUTINE_ANY = 32, /* always set */
 };
 
 /* Nobody has the id of an ANONYMOUS task, so nobody else can be holding its lock. */
@@ -107,8 +108,9 @@ struct stCoRoutineEnv_t {
     struct exception_state *exceptions;
     uint64_t switches;
     lock_holder holder;
-    bool watched; /* every switch takes the slow path */
-    bool crowded; /* too many coroutines for the cache: the scheduler fetches ahead */
+    uint8_t slow_flags; /* a switch to a coroutine with one of these takes the slow path */
+    bool watched;       /* every switch does */
+    bool crowded;       /* too many coroutines for the cache: the scheduler fetches ahead */
 
     /* sched/ */
     int budget; /* switches left in this round */
@@ -161,6 +163,12 @@ struct stCoRoutineEnv_t {
 INLINE void routine_set_state(routine_t *co, enum routine_state state)
 {
     store_release(&co->state, state);
+}
+
+INLINE void env_set_watched(env_t *env, bool watched)
+{
+    env->watched = watched;
+    env->slow_flags = watched ? ROUTINE_ANY : ROUTINE_SHARED;
 }
 
 /* Makes the coroutine's token stale: see sync/token.c. */

@@ -139,7 +139,7 @@ void switch_forget(env_t *env, routine_t *co)
 
 void switch_begin(env_t *env)
 {
-    env->watched = annotate_active();
+    env_set_watched(env, annotate_active());
     if (env->watched) {
         store_relaxed(&annotating, true);
         tools_begin(env);
@@ -166,7 +166,7 @@ int co_set_listener(co_listener_t listener, void *arg)
         return ENOMEM;
     env->listener = listener;
     env->listener_arg = arg;
-    env->watched = listener || load_relaxed(&annotating);
+    env_set_watched(env, listener || load_relaxed(&annotating));
     return 0;
 }
 

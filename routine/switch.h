@@ -8,18 +8,18 @@ int switch_slow(env_t *env, routine_t *from, routine_t *to);
 
 INLINE void switch_note(env_t *env, routine_t *to)
 {
+    *env->errno_at = to->ctx.error;
     env->current = to;
     counter_add(&env->switches, 1);
     to->switches++;
-    *env->errno_at = to->ctx.error;
 }
 
 /* Returns from->ctx.result when `from` next runs. Make it a tail call where speed matters. */
 INLINE int switch_to(env_t *env, routine_t *from, routine_t *to)
 {
     const struct exception_state *exceptions = env->exceptions;
-    if (unlikely((uintptr_t)exceptions->caught | exceptions->uncaught | env->watched |
-                 (to->flags & ROUTINE_SHARED)))
+    if (unlikely(to->flags & env->slow_flags) ||
+        unlikely((uintptr_t)exceptions->caught | exceptions->uncaught))
         return switch_slow(env, from, to);
     from->ctx.error = *env->errno_at;
     switch_note(env, to);
@@ -31,7 +31,7 @@ void switch_leave_slow(env_t *env, routine_t *to);
 /* Leaves a coroutine that has ended, and touches nothing of it: it may already be reused. */
 INLINE void switch_leave(env_t *env, routine_t *to)
 {
-    if (unlikely(env->watched | (to->flags & ROUTINE_SHARED)))
+    if (unlikely(to->flags & env->slow_flags))
         switch_leave_slow(env, to);
     switch_note(env, to);
     coctx_jump(&to->ctx);

@@ -109,31 +109,73 @@ static NOINLINE int wait_with_copy(env_t *env, co_chan_t *chan, spin_t *held, bo
     return error;
 }
 
-INLINE int operate(co_chan_t *chan, bool sending, void *element, co_time_t timeout)
+/* Under the lock, which it releases. */
+INLINE int operate(env_t *env, co_chan_t *chan, spin_t *held, bool sending, void *element,
+                   co_time_t timeout)
 {
-    OBJECT_ENTER(chan);
     if (unlikely(sending && !element && chan->element_size))
         return object_leave(held, EINVAL);
     int error = transfer(env, chan, held, sending, element);
     if (error != EAGAIN)
         return error;
-    routine_t *co = env->current;
-    if (unlikely(routine_stack_hides(co, element)))
+    if (unlikely(routine_stack_hides(env->current, element)))
         return wait_with_copy(env, chan, held, sending, element, deadline_after(timeout));
-    struct list *queue = queue_for(chan, sending);
-    if (likely(timeout < 0 && wait_is_plain(co)))
-        return wait_on_plainly(env, queue, held, name_for(sending), element);
-    return wait_on(env, queue, held, name_for(sending), deadline_after(timeout), element);
+    return wait_on(env, queue_for(chan, sending), held, name_for(sending), deadline_after(timeout),
+                   element);
+}
+
+static NOINLINE int send_slow(co_chan_t *chan, void *element, co_time_t timeout, spin_t *biased)
+{
+    if (biased)
+        return operate(env_peek(), chan, biased, true, element, timeout);
+    OBJECT_ENTER(chan);
+    return operate(env, chan, held, true, element, timeout);
+}
+
+static NOINLINE int recv_slow(co_chan_t *chan, void *element, co_time_t timeout, spin_t *biased)
+{
+    if (biased)
+        return operate(env_peek(), chan, biased, false, element, timeout);
+    OBJECT_ENTER(chan);
+    return operate(env, chan, held, false, element, timeout);
+}
+
+/* The channel's lock if it is biased to this thread, or NULL. */
+INLINE spin_t *lock_if_biased(const env_t *env, co_chan_t *chan)
+{
+    bool taken =
+        likely(env) && likely(chan) && lock_take_biased(&chan->receivers.lock, env->holder);
+    return taken ? &chan->receivers.lock.busy : NULL;
+}
+
+/* Handing a word to a neighbour, and waiting for one, make no call and so save no register. */
+INLINE int operate_quickly(co_chan_t *chan, bool sending, void *element, co_time_t timeout)
+{
+    env_t *env = env_peek();
+    spin_t *held = lock_if_biased(env, chan);
+    if (likely(held && element && !chan->count && !chan->closed)) {
+        struct list *peers = queue_for(chan, !sending);
+        void *theirs = peers->first ? waiter_of(peers->first)->data : NULL;
+        if (theirs && chan->element_size == sizeof(long) &&
+            waiter_wake_plainly(env, peers, waiter_of(peers->first))) {
+            memcpy(sending ? theirs : element, sending ? element : theirs, sizeof(long));
+            return object_leave(held, 0);
+        }
+        if (!peers->first && !(sending && chan->capacity) && timeout < 0 &&
+            wait_is_plain(env->current) && !(env->current->flags & ROUTINE_SHARED))
+            return wait_on_plainly(env, queue_for(chan, sending), held, name_for(sending), element);
+    }
+    return (sending ? send_slow : recv_slow)(chan, element, timeout, held);
 }
 
 int co_chan_send(co_chan_t *chan, const void *element, co_time_t timeout)
 {
-    return operate(chan, true, (void *)element, timeout);
+    return operate_quickly(chan, true, (void *)element, timeout);
 }
 
 int co_chan_recv(co_chan_t *chan, void *element, co_time_t timeout)
 {
-    return operate(chan, false, element, timeout);
+    return operate_quickly(chan, false, element, timeout);
 }
 
 int co_chan_close(co_chan_t *chan)
