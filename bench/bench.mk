@@ -2,7 +2,7 @@
 #   FILTER  measures only the rows whose "section: name" matches
 #   RUNS    takes the median of n runs, however long they take
 #   QUICK   tries each row once at a small size, and judges nothing
-#   REPORT  also writes performance-table.md and performance.svg there
+#   REPORT  also rewrites the results in performance.md there, and performance.svg
 # make bench-build builds the measuring programs alone. Without arguments, each lists its cases.
 
 GO ?= go

@@ -23,6 +23,8 @@ DEFAULT_RUNS = 5
 # Unless a number of runs was asked for, none starts that would end after this. If sides that hang
 # use it all in the first run, the rest fail unmeasured.
 BUDGET_SECONDS = 8 * 60
+# A report replaces what follows this heading.
+RESULTS = "## Results\n\n"
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -33,7 +35,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--filter", default="", help='a regular expression to find in "section: name"')
     add("--runs", type=int, help=f"how many to take the median of (default: {DEFAULT_RUNS})")
     add("--quick", action="store_true", help="try each row once at a small size; judge nothing")
-    add("--report", type=Path, help="a folder for performance-table.md and performance.svg")
+    add("--report", type=Path, help="a folder whose performance.md and .svg get the results")
     arguments = parser.parse_args()
     if arguments.runs is not None and arguments.runs < 1:
         parser.error("--runs must be at least 1")
@@ -144,8 +146,10 @@ def main() -> int:
     text = markdown(arguments.table, results, f"{described}\n{method}", not arguments.quick)
     print(f"\n{text}", end="")
     if arguments.report:
+        page = arguments.report / "performance.md"
+        before = page.read_text("utf-8").partition(RESULTS)[0] if page.exists() else ""
         arguments.report.mkdir(parents=True, exist_ok=True)
-        (arguments.report / "performance-table.md").write_text(text, "utf-8")
+        page.write_text(before + RESULTS + text, "utf-8")
         (arguments.report / "performance.svg").write_text(chart(arguments.table, results), "utf-8")
     return 1 if results.failures else 0
 
