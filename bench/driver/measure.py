@@ -251,7 +251,7 @@ def sample_text(size: int) -> bytes:
 
 @dataclass(frozen=True)
 class Compressor(Side):
-    """A command on two cores that writes a file's gzip form to its output."""
+    """A command on two cores that writes FILE.gz. Reading a pipe would take part of a core."""
 
     command: str
 
@@ -260,12 +260,13 @@ class Compressor(Side):
 
     def measure(self, machine: Machine) -> Figures:
         text = sample_text(machine.scale(32 << 20))
-        with tempfile.NamedTemporaryFile() as source:
-            source.write(text)
-            source.flush()
+        with tempfile.TemporaryDirectory() as folder:
+            source = Path(folder, "text")
+            source.write_bytes(text)
             start = time.monotonic_ns()
-            packed = machine.run(f"{self.command} {source.name}", (0, 1))
+            machine.run(f"{self.command} {source}", (0, 1))
             elapsed = time.monotonic_ns() - start
+            packed = source.with_suffix(".gz").read_bytes()
         try:
             if gzip.decompress(packed) == text:
                 return {"ns": elapsed}
