@@ -161,6 +161,8 @@ static const char *routine_problem(const env_t *env, const routine_t *co)
 INLINE void routine_push(env_t *env, routine_t *co)
 {
     routine_t *self = env->current;
+    /* Its first act is a store to its stack, and stores wait for the TLB one at a time. */
+    __builtin_prefetch(co->ctx.sp - sizeof(void *));
     co->resumer = self;
     routine_set_state(co, ROUTINE_RUNNING);
     switch_to(env, self, co);

@@ -12,7 +12,7 @@
 #define CALLBACK_INTERVAL (800 * MICROSECOND)
 /* A stack that nobody has needed for one whole interval goes back to the system. */
 #define TRIM_INTERVAL (500 * MILLISECOND)
-/* The kernel may add 50 microseconds to a futex sleep, and the wheel has already rounded up. */
+#define CROWD_LATE (15 * MICROSECOND)
 #define FUTEX_EARLY (12 * MICROSECOND)
 enum {
     ROUND_MIN = 2,
@@ -86,6 +86,18 @@ static int64_t next_due(env_t *env, int64_t now)
     return unlikely(env->purging) ? now : due;
 }
 
+static int64_t futex_deadline(const env_t *env, int64_t now, int64_t until)
+{
+    if (until >= NEVER - CROWD_LATE)
+        return NEVER;
+    /* The kernel may add 50 microseconds, and the wheel has already rounded up. But in a crowd
+     * timers come so thick that waking later saves wake-ups, and the median is still before
+     * nanosleep's. */
+    if (env->crowded && until - now < CROWD_LATE)
+        return until + CROWD_LATE;
+    return until - FUTEX_EARLY > now ? until - FUTEX_EARLY : until;
+}
+
 static void loop_sleep(env_t *env, int64_t now, int64_t until)
 {
     struct env_post *post = &env->post;
@@ -94,10 +106,8 @@ static void loop_sleep(env_t *env, int64_t now, int64_t until)
     if (!inbox_has_mail(env) && !load_ordered(&post->requests)) {
         if (env->poller)
             env->poller->poll(env, until);
-        else if (until != NEVER && until - FUTEX_EARLY > now)
-            kthread_sleep(&post->asleep, ENV_IN_FUTEX, until - FUTEX_EARLY);
         else
-            kthread_sleep(&post->asleep, ENV_IN_FUTEX, until);
+            kthread_sleep(&post->asleep, ENV_IN_FUTEX, futex_deadline(env, now, until));
         counter_add(&env->wakeups, 1);
     }
     store_relaxed(&post->asleep, ENV_AWAKE);
