@@ -64,6 +64,8 @@ void bench_time(void (*step)(long rounds), long operations)
     int64_t duration = bench_duration();
     long rounds = 1;
     int64_t elapsed;
+    /* The first step may take page faults, and would make the measurement far too short. */
+    step(1);
     while ((elapsed = time_step(step, rounds)) < duration / 8)
         rounds *= 2;
     rounds = rounds * duration / elapsed + 1;

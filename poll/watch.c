@@ -19,6 +19,7 @@ enum {
     LINGERING_EVENTS = FAILURE_EVENTS | EPOLLRDHUP | EPOLLPRI,
     READ_EVENTS = EPOLLIN | LINGERING_EVENTS,
     WRITE_EVENTS = EPOLLOUT | FAILURE_EVENTS,
+    AHEAD = 4,
 };
 
 struct watch {
@@ -125,6 +126,19 @@ static void watcher_end(env_t *env)
     watcher_free(env, true);
 }
 
+/* Fetches the entry of a later event, and the first reader of a nearer one. Only a hint, so it
+ * takes no lock. */
+INLINE void waiters_prefetch(const struct epoll_event *event)
+{
+    __builtin_prefetch(&fd_find((int)(uint32_t)event[2 * AHEAD].data.u64)->lock);
+    struct link *reader =
+        load_relaxed(&fd_find((int)(uint32_t)event[AHEAD].data.u64)->waiters[FD_READERS].first);
+    if (reader) {
+        __builtin_prefetch(reader);
+        __builtin_prefetch((char *)reader + 64);
+    }
+}
+
 static void watcher_poll(env_t *env, int64_t until)
 {
     struct watcher *watcher = watcher_of(env);
@@ -135,6 +149,8 @@ static void watcher_poll(env_t *env, int64_t until)
         watcher_free(env, false);
     }
     for (int i = 0; i < count; i++) {
+        if (i + 2 * AHEAD < count)
+            waiters_prefetch(&watcher->set.events[i]);
         uint32_t events = watcher->set.events[i].events;
         uint64_t data = watcher->set.events[i].data.u64;
         int fd = (int)(uint32_t)data;

@@ -18,6 +18,7 @@ enum {
     ROUND_MIN = 2,
     ROUND_MAX = 128,
     CROWD = 2048,
+    CROWD_WITH_IO = 128,
     KEPT_STACK_BYTES = 2 << 20,
     KEPT_SPARES = 1024
 };
@@ -118,7 +119,8 @@ void loop_gather(env_t *env, int64_t until)
     int64_t now = clock_now();
     round_resize(env, now);
     env->rounds++;
-    env->crowded = env->started > CROWD;
+    /* System calls push much more out of the cache than switches do. */
+    env->crowded = env->started > (env->poller ? CROWD_WITH_IO : CROWD);
     unsigned parked = env->parked;
     /* A movable task that wakes goes to the worker's source, not to the run queue. */
     if (mail_handle(env, now) || env->parked != parked)

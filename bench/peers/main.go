@@ -52,6 +52,7 @@ func timeRounds(operations int, step func(rounds int)) {
 		step(rounds)
 		return time.Since(start)
 	}
+	step(1) // as the C harness does
 	rounds := 1
 	elapsed := timeStep(rounds)
 	for ; elapsed < duration()/8; elapsed = timeStep(rounds) {
