@@ -21,8 +21,9 @@ ALL_CFLAGS := -std=gnu11 $(BASE_FLAGS) $(CFLAGS)
 ALL_CXXFLAGS := $(BASE_FLAGS) $(CXXFLAGS)
 # The switch keeps no shadow stack, so no object may claim that it does. The hooks define the names
 # that _FORTIFY_SOURCE and _FILE_OFFSET_BITS would redirect. Thread cancellation unwinds our frames.
+# Aligned functions keep the speed of a switch from depending on what was linked before it.
 NO_SHADOW_STACK := $(if $(filter x86_64,$(ARCH)),-fcf-protection=none)
-LIB_CFLAGS := $(ALL_CFLAGS) -fPIC -fvisibility=hidden -fno-plt -fasynchronous-unwind-tables \
+LIB_CFLAGS := $(ALL_CFLAGS) -fPIC -fvisibility=hidden -fno-plt -falign-functions=64 -fasynchronous-unwind-tables \
 	-U_FORTIFY_SOURCE -U_FILE_OFFSET_BITS -U_TIME_BITS $(NO_SHADOW_STACK)
 
 objects = $(patsubst %,$(BUILD)/obj/%.o,$(basename $(1)))

@@ -17,7 +17,7 @@ INLINE void list_push(struct list *list, struct link *link)
 {
     struct link *first = list->first;
     link->next = NULL;
-    if (!first) {
+    if (likely(!first)) {
         link->prev = link;
         store_relaxed(&list->first, link);
         return;
@@ -32,7 +32,7 @@ INLINE void list_remove(struct list *list, struct link *link)
     struct link *next = link->next;
     if (link == list->first) {
         store_relaxed(&list->first, next);
-        if (next)
+        if (unlikely(next))
             next->prev = link->prev;
         return;
     }

@@ -49,7 +49,7 @@ INLINE routine_t *queue_pop(struct run_queue *queue)
 {
     routine_t *co = queue->first;
     queue->first = co->next;
-    if (!co->next)
+    if (likely(!co->next))
         queue->end = &queue->first;
     return co;
 }
@@ -75,7 +75,8 @@ INLINE int sched_switch(env_t *env, routine_t *co, routine_t *resumer)
     routine_t *next = resumer;
     if (likely(!next)) {
         next = env->runnable.first;
-        if (unlikely(!next || !next->started || env->budget <= 0 || env->crowded))
+        if (unlikely(!next) || unlikely(!next->started) || unlikely(env->budget <= 0) ||
+            unlikely(env->crowded))
             return sched_switch_slow(env, co);
         env->budget--;
         queue_pop(&env->runnable);
