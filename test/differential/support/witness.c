@@ -131,6 +131,8 @@ void expect_parks_sometimes(void (*prepare)(void), void (*call)(void))
         call();
         if (witness_finish())
             return;
+        /* Attempts made back to back meet the same state of the kernel's scheduler and cache. */
+        usleep(2000);
     }
     FAIL("no other actor ran during any of 100 calls");
 }
