@@ -3,6 +3,7 @@
 
 #include <sys/ioctl.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 static void expect_read_to_park(int in, int out)
@@ -229,4 +230,17 @@ SCENARIO_LOOP(number_both_closed_and_reused_behind_libc_still_wakes, 2)
     EXPECT_EQ(unseen_syscall(SYS_dup3, ends[0], old.in, 0), old.in);
     expect_read_to_park(old.in, ends[1]);
     expect_read_to_park(old.in, ends[1]);
+}
+
+/* The loop's own descriptors are of this kind. A daemon may close them with all the rest. */
+SCENARIO(waits_work_after_anonymous_descriptors_are_closed_behind_libc)
+{
+    link_t link = used_link(TCP);
+    for (int fd = 3; fd < 1024; fd++) {
+        struct stat status;
+        if (!unseen_syscall(SYS_fstat, fd, &status) && !(status.st_mode & S_IFMT))
+            EXPECT_OK(unseen_syscall(SYS_close, fd));
+    }
+    expect_read_to_park(link.in, link.out);
+    expect_read_to_park(link.out, link.in);
 }
