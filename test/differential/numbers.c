@@ -232,14 +232,15 @@ SCENARIO_LOOP(number_both_closed_and_reused_behind_libc_still_wakes, 2)
     expect_read_to_park(old.in, ends[1]);
 }
 
-/* The loop's own descriptors are of this kind. A daemon may close them with all the rest. */
+/* The loop's own descriptors are of this kind. A daemon may close them with all the rest. The
+ * launcher sees even this call, and answers that its own are not open. */
 SCENARIO(waits_work_after_anonymous_descriptors_are_closed_behind_libc)
 {
     link_t link = used_link(TCP);
     for (int fd = 3; fd < 1024; fd++) {
         struct stat status;
         if (!unseen_syscall(SYS_fstat, fd, &status) && !(status.st_mode & S_IFMT))
-            EXPECT_OK(unseen_syscall(SYS_close, fd));
+            EXPECT(!unseen_syscall(SYS_close, fd) || errno == EBADF);
     }
     expect_read_to_park(link.in, link.out);
     expect_read_to_park(link.out, link.in);
