@@ -22,7 +22,8 @@ enum {
     IDLE_DESCRIPTORS = 16,
     /* A server learns late that a connection has gone. */
     SPARE_DESCRIPTORS = 2 * MOST_BUSY + IDLE_DESCRIPTORS,
-    NOISE_KIB = 4096,
+    /* Two workers' pools swing by more than 4 MiB with the load. */
+    NOISE_KIB = 8192,
 };
 
 static pid_t server;
