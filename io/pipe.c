@@ -46,6 +46,19 @@ static long attempt_polled(int fd, struct fd_entry *entry, const struct request 
                 : sys(write, fd, parts[fitting].iov_base, PIPE_BUF);
 }
 
+/* Of two threads that poll at once, the one that came second to the data would block in the kernel.
+ * So they take turns. A turn is taken over in the end, as a signal handler may have left it. */
+static long attempt_in_turn(int fd, struct fd_entry *entry, const struct request *request)
+{
+    enum { MOST_PAUSES = 2000 /* over 100 ms */ };
+    for (unsigned tries = 0;
+         fetch_or(&entry->known, KNOWN_IN_TURN) & KNOWN_IN_TURN && tries < MOST_PAUSES;)
+        spin_pause(&tries);
+    long result = attempt_polled(fd, entry, request);
+    fetch_and(&entry->known, (uint8_t)~KNOWN_IN_TURN);
+    return result;
+}
+
 static long attempt(int fd, struct fd_entry *entry, const struct request *request)
 {
     unsigned refuses = KNOWN_REFUSES_NOWAIT << request->direction;
@@ -62,7 +75,7 @@ static long attempt(int fd, struct fd_entry *entry, const struct request *reques
             return -EBADF;
         fetch_or(&entry->known, refuses);
     }
-    return attempt_polled(fd, entry, request);
+    return attempt_in_turn(fd, entry, request);
 }
 
 /* poll does not say how much a terminal will take, nor tell of a read that ends by VMIN and VTIME.
