@@ -41,7 +41,7 @@ static COLD int64_t retry_deadline(int64_t deadline)
 /* A timeout that only marks the time to try again is no error. */
 static int retry_result(const routine_t *co, int error, bool retrying)
 {
-    return error == ETIMEDOUT && retrying && !wait_past_deadline(co) ? 0 : error;
+    return retrying && wait_timed_out(co, error) ? 0 : error;
 }
 
 /* Under the entry's lock. Pairs with fd_retire, which takes no lock while `watcher` is NULL. */
@@ -238,7 +238,7 @@ long fds_poll(env_t *env, struct pollfd *fds, size_t count, int64_t deadline)
             ready += !fds[closed].revents;
             fds[closed].revents = POLLNVAL;
         } else if (error && !ready) {
-            return error == ETIMEDOUT && !wait_past_deadline(co) ? 0 : -error;
+            return wait_timed_out(co, error) ? 0 : -error;
         }
     }
     return ready;

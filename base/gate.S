@@ -6,6 +6,16 @@
 
 #if defined(__x86_64__)
 
+/* The number and first five arguments of the struct sys_call at rdi. */
+.macro LOAD_CALL
+    mov 0(%rdi), %rax
+    mov 16(%rdi), %rsi
+    mov 24(%rdi), %rdx
+    mov 32(%rdi), %r10
+    mov 40(%rdi), %r8
+    mov 8(%rdi), %rdi
+.endm
+
 FUNCTION(sys_gate)
 LABEL(sys_gate_begin)
     mov %rcx, %r10
@@ -16,13 +26,8 @@ END(sys_gate)
 
 FUNCTION(sys_gate_unless)
     mov %rsi, %r11
-    mov 0(%rdi), %rax
-    mov 16(%rdi), %rsi
-    mov 24(%rdi), %rdx
-    mov 32(%rdi), %r10
-    mov 40(%rdi), %r8
     mov 48(%rdi), %r9
-    mov 8(%rdi), %rdi
+    LOAD_CALL
 LABEL(sys_gate_test)
     cmpl $0, (%r11)
     jne sys_gate_refuse
@@ -40,12 +45,7 @@ FUNCTION(sys_gate_clone)
     .cfi_offset %rbx, -16
     mov %rsi, %rbx
     mov %rdx, %r9
-    mov 0(%rdi), %rax
-    mov 16(%rdi), %rsi
-    mov 24(%rdi), %rdx
-    mov 32(%rdi), %r10
-    mov 40(%rdi), %r8
-    mov 8(%rdi), %rdi
+    LOAD_CALL
     syscall
     test %rax, %rax
     jz 1f

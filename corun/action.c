@@ -5,9 +5,8 @@
 #include "corun/signal.h"
 #include "corun/stats.h"
 
-enum { FLAG_RESTORER = 0x04000000, SIGNALS = 64 };
+enum { FLAG_RESTORER = 0x04000000 };
 
-#define UNCATCHABLE (SIGNAL_BIT(SIGKILL) | SIGNAL_BIT(SIGSTOP))
 #define IGNORED_BY_DEFAULT                                                                         \
     (SIGNAL_BIT(SIGCHLD) | SIGNAL_BIT(SIGURG) | SIGNAL_BIT(SIGWINCH) | SIGNAL_BIT(SIGCONT))
 #define STOPPING                                                                                   \
@@ -15,7 +14,7 @@ enum { FLAG_RESTORER = 0x04000000, SIGNALS = 64 };
 
 INTERNAL void sys_gate_sigreturn(void);
 
-static struct action actions[SIGNALS + 1];
+static struct action actions[LAST_SIGNAL + 1];
 
 static bool is_ignored(const struct action *action)
 {
@@ -33,7 +32,7 @@ static bool is_caught(int number)
     signal_set bit = SIGNAL_BIT(number);
     if (number == SIGSYS || number == SIGNAL_POKE || action_has_handler(&actions[number]))
         return true;
-    bool fatal = !(bit & (UNCATCHABLE | IGNORED_BY_DEFAULT | STOPPING));
+    bool fatal = !(bit & (UNBLOCKABLE | IGNORED_BY_DEFAULT | STOPPING));
     return !is_ignored(&actions[number]) && (bit & NEVER_BLOCKED || (fatal && stats.wanted));
 }
 
@@ -57,21 +56,21 @@ static void action_install(int number)
 
 void actions_reinstall(void)
 {
-    for (int number = 1; number <= SIGNALS; number++)
+    for (int number = 1; number <= LAST_SIGNAL; number++)
         if (is_caught(number))
             action_install(number);
 }
 
 void actions_adopt(void)
 {
-    for (int number = 1; number <= SIGNALS; number++)
+    for (int number = 1; number <= LAST_SIGNAL; number++)
         kernel_action(number, NULL, &actions[number]);
     actions_reinstall();
 }
 
 void actions_hand_back(bool only_ignored)
 {
-    for (int number = 1; number <= SIGNALS; number++)
+    for (int number = 1; number <= LAST_SIGNAL; number++)
         if (is_caught(number) && (!only_ignored || is_ignored(&actions[number])))
             kernel_action(number, &actions[number], NULL);
 }
@@ -84,12 +83,12 @@ bool action_ignores(int number)
 
 long action_call(int number, const struct action *action, struct action *old)
 {
-    if (number < 1 || number > SIGNALS || (action && SIGNAL_BIT(number) & UNCATCHABLE))
+    if (number < 1 || number > LAST_SIGNAL || (action && SIGNAL_BIT(number) & UNBLOCKABLE))
         return -EINVAL;
     if (!probe_optional(action, old, sizeof *old))
         return -EFAULT;
     struct action wanted = action ? *action : (struct action){0};
-    wanted.mask &= ~UNCATCHABLE;
+    wanted.mask &= ~UNBLOCKABLE;
     spin_take(&threads.lock);
     struct action former = actions[number];
     if (action) {
@@ -145,7 +144,7 @@ void action_take_default(int number, const siginfo_t *info)
         sys(tgkill, threads.process_id, carrier_self->id, number);
     /* It has been stopped and continued; or it is process 1, which ignores what it does not handle.
      */
-    sys(rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
+    mask_replace(mask, NULL);
     spin_take(&threads.lock);
     action_install(number);
     spin_drop(&threads.lock);

@@ -24,9 +24,7 @@ enum {
     CALL_FUTEX_WAIT = 455,
     CALL_FUTEX_REQUEUE = 456,
     CALL_LSM_SET_SELF_ATTR = 460,
-    LAST_SIGNAL = 64,
     SMALLEST_STACK = 2048,
-    STACK_AUTODISARM = (int)(1U << 31)
 };
 
 const char *call_name(long number)

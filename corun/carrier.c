@@ -149,7 +149,7 @@ static void carrier_main(void *arg)
 {
     struct carrier *self = arg;
     signal_set mask = ~SIGNAL_BIT(SIGNAL_POKE) & ~(self->signal_stack ? NEVER_BLOCKED : 0);
-    sys(rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
+    mask_replace(mask, NULL);
     self->fn(self->arg);
     if (self->slice_timer >= 0)
         sys(timer_delete, self->slice_timer);
@@ -168,14 +168,14 @@ static int carrier_start(enum kthread_kind kind, void *(*fn)(void *), void *arg,
     carrier->arg = arg;
     const long flags = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD |
                        CLONE_SYSVSEM | CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID;
-    signal_set all = ~(signal_set)0, mask;
+    signal_set mask;
     spin_take(&carriers_lock);
     carriers_reap();
-    sys(rt_sigprocmask, SIG_SETMASK, &all, &mask, sizeof mask);
+    mask_replace(~(signal_set)0, &mask);
     long id = sys_gate_clone(
         &SYS_CALL(clone, flags, carrier->stack, &carrier->id, &carrier->id, carrier->tls),
         carrier_main, carrier);
-    sys(rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
+    mask_replace(mask, NULL);
     carrier->first_id = (int)id;
     if (id > 0)
         list_push(&carriers, &carrier->link);

@@ -17,12 +17,10 @@
 enum {
     NO_CALL = -1,
     BY_DISPATCH = 2, /* SYS_USER_DISPATCH */
-    RED_ZONE = 128,
     SYSCALL_SIZE = 2,
     XSAVE_SIZE_AT = 468,
     XSAVE_PROTECTION_KEYS = 1 << 9,
     KERNEL_CONTEXT_SIZE = offsetof(ucontext_t, uc_sigmask) + sizeof(signal_set),
-    STACK_AUTODISARM = (int)(1U << 31),
 };
 
 extern INTERNAL const char entry_signal_inside[];
@@ -147,7 +145,7 @@ static void deliver(struct delivery *delivery, char *stack)
         handler_call(number, delivery);
     /* The handler may have forked, and this be the child. */
     if (!thread_self) {
-        sys(rt_sigprocmask, SIG_SETMASK, mask_in(context), NULL, sizeof(signal_set));
+        mask_replace(*mask_in(context), NULL);
         return;
     }
     if (context->uc_stack.ss_flags & STACK_AUTODISARM)

@@ -14,6 +14,8 @@
 
 /* Like ERESTART, whatever the handler's flags. The kernel's ERESTARTNOINTR. */
 #define ENTRY_RESTART_ALWAYS 513
+/* The bytes below the stack pointer that the ABI lets a function use. */
+#define RED_ZONE 128
 
 #ifndef __ASSEMBLER__
 #include "base/compiler.h"

@@ -21,7 +21,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-enum { SPAWN_STACK = 64 << 10, RED_ZONE = 128, LOCK_PATIENCE = 1000 };
+enum { SPAWN_STACK = 64 << 10, LOCK_PATIENCE = 1000 };
 
 /* Any of the four calls, in the form of clone or clone3. */
 struct cloning {
@@ -78,11 +78,6 @@ static void state_hand_back(const struct thread *self, uint64_t flags)
         sys(prctl, PR_SET_NAME, self->name);
     identity_apply(self);
     security_apply_own();
-}
-
-static void mask_replace(signal_set mask, signal_set *former)
-{
-    sys(rt_sigprocmask, SIG_SETMASK, &mask, former, sizeof mask);
 }
 
 static void spawn_child(void *arg)

@@ -12,7 +12,6 @@
 
 enum { FIRST_QUEUED = 32 /* signals below this do not queue */, COUNT_BITS = 24 };
 
-#define UNBLOCKABLE (SIGNAL_BIT(SIGKILL) | SIGNAL_BIT(SIGSTOP))
 #define ALWAYS_OPEN (NEVER_BLOCKED | SIGNAL_BIT(SIGNAL_POKE))
 /* Only libc itself blocks its cancellation signal, and only for a few instructions. */
 #define LIBC_ONLY SIGNAL_BIT(32)

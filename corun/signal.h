@@ -8,11 +8,20 @@
 
 #include "corun/thread.h"
 
+enum { LAST_SIGNAL = 64, STACK_AUTODISARM = (int)(1U << 31) };
+
+#define UNBLOCKABLE (SIGNAL_BIT(SIGKILL) | SIGNAL_BIT(SIGSTOP))
 #define FAULT_SIGNALS                                                                              \
     (SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGILL) | SIGNAL_BIT(SIGFPE) |          \
      SIGNAL_BIT(SIGTRAP) | SIGNAL_BIT(SIGSYS))
 /* The kernel aims these at the thread that caused them, so we must always hear of them. */
 #define NEVER_BLOCKED (FAULT_SIGNALS | SIGNAL_BIT(SIGPIPE) | SIGNAL_BIT(SIGXFSZ))
+
+/* Sets the kernel thread's real mask. `former` may be NULL. */
+INLINE void mask_replace(signal_set mask, signal_set *former)
+{
+    sys(rt_sigprocmask, SIG_SETMASK, &mask, former, sizeof mask);
+}
 
 /* The kernel's struct sigaction. */
 struct action {

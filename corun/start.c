@@ -53,9 +53,9 @@ static void collect_for_loop(env_t *env)
 /* False if memory has run out. */
 static bool try_activate(void)
 {
-    signal_set all = ~(signal_set)0, mask;
+    signal_set mask;
     stack_t alternate_stack;
-    sys(rt_sigprocmask, SIG_SETMASK, &all, &mask, sizeof mask);
+    mask_replace(~(signal_set)0, &mask);
     sys(sigaltstack, NULL, &alternate_stack);
     patch_prepare();
     helper_signal = SIGNAL_POKE;
@@ -63,7 +63,7 @@ static bool try_activate(void)
     env_request_handler = collect_for_loop;
     env_t *env = carrier_adopt();
     if (!env || !thread_adopt(env)) {
-        sys(rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
+        mask_replace(mask, NULL);
         return false;
     }
     rseq_leave();

@@ -295,8 +295,7 @@ long thread_advise(const struct sys_call *call, const char *sp)
      * pages. */
     bool ending = (int)call->arg[2] == MADV_DONTNEED && end <= sp &&
                   sp - end < NEAR_STACK_POINTER &&
-                  (thread_self->mask | SIGNAL_BIT(SIGNAL_POKE)) ==
-                      ~(SIGNAL_BIT(SIGKILL) | SIGNAL_BIT(SIGSTOP));
+                  (thread_self->mask | SIGNAL_BIT(SIGNAL_POKE)) == ~UNBLOCKABLE;
     if (!ending)
         return sys_make(call);
     struct carrier *carrier = carrier_self;

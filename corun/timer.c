@@ -29,7 +29,7 @@ static struct redirect *redirect_find(int timer)
 
 static long timer_create_for_thread(struct sys_call *call, struct sigevent event)
 {
-    if (event.sigev_signo < 1 || event.sigev_signo > 64 ||
+    if (event.sigev_signo < 1 || event.sigev_signo > LAST_SIGNAL ||
         signal_send(event._sigev_un._tid, &(siginfo_t){0}))
         return -EINVAL;
     spin_take(&lock);

@@ -11,7 +11,6 @@
 #define UC_GREGS 40
 #define UC_FPREGS 224
 #define XSAVE_FEATURES 472
-#define RED_ZONE 128
 #define FRAME (RED_ZONE + 8 * (ENTRY_NUMBER + 2))
 
 /* The registers that carry a call's arguments, and those that C preserves. */

@@ -6,8 +6,6 @@
 
 #include <semaphore.h>
 
-#define NO_TSAN __attribute__((no_sanitize("thread")))
-
 enum { READERS = 1, WRITERS = 2 };
 
 static NO_TSAN bool written_by_this_thread(const pthread_rwlock_t *lock)

@@ -17,8 +17,6 @@ enum {
     COND_MONOTONIC = 2,
 };
 
-#define NO_TSAN __attribute__((no_sanitize("thread")))
-
 static NO_TSAN int kind_of(const pthread_mutex_t *mutex)
 {
     return mutex->__data.__kind;

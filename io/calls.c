@@ -258,12 +258,6 @@ static long helper_unless(long result, long busy, const char *what, const struct
     return result == busy ? helper_call(LANE_ENDLESS, what, call, 0) : result;
 }
 
-/* System V IPC is never restarted after a handler. */
-static long unrestarted(long result)
-{
-    return result == -ERESTART ? -EINTR : result;
-}
-
 static long ipc_message(const struct sys_call *call, int flags_arg, long busy)
 {
     struct sys_call now = *call;

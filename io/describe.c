@@ -148,7 +148,7 @@ bool blocking_start(struct blocking *blocking, enum direction direction)
 
 long blocking_failure(const struct blocking *blocking, int error, bool cut_short)
 {
-    if (error == ETIMEDOUT && !wait_past_deadline(routine_peek()))
+    if (wait_timed_out(routine_peek(), error))
         return cut_short ? 0 : -EAGAIN;
     return blocking->deadline == NEVER ? result_of_wait(error) : -error;
 }

@@ -112,6 +112,12 @@ INLINE long result_of_wait(int error)
     return error == EINTR ? -ERESTART : -error;
 }
 
+/* For a call that is never restarted after a handler, such as a sleep or System V IPC. */
+INLINE long unrestarted(long result)
+{
+    return result == -ERESTART ? -EINTR : result;
+}
+
 /* poll's answer for one descriptor, now. */
 short events_now(int fd, short events);
 

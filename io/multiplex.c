@@ -67,7 +67,7 @@ static long multiplex_run(struct multiplex *self, routine_t *co, int64_t deadlin
             (result = sys(ppoll, NULL, 0, &(struct timespec){0}, self->mask, sizeof *self->mask)))
             break;
         if (error || deadline == AT_ONCE) {
-            result = !error || (error == ETIMEDOUT && !wait_past_deadline(co)) ? 0 : -error;
+            result = !error || wait_timed_out(co, error) ? 0 : -error;
             break;
         }
         if (self->awaited && interest->signal_fd < 0)
@@ -84,7 +84,7 @@ static long multiplex_run(struct multiplex *self, routine_t *co, int64_t deadlin
             result = -EBADF;
             break;
         }
-        if (error == EBADF || (error == ETIMEDOUT && until < deadline && !wait_past_deadline(co)))
+        if (error == EBADF || (until < deadline && wait_timed_out(co, error)))
             error = 0;
     }
     interest_free(co, interest);
@@ -245,7 +245,7 @@ long io_epoll_wait(int fd, struct epoll_event *events, int capacity, int64_t dea
         ready = error == EBADF ? 0 : epoll_now(use.fd, events, capacity);
     } while (!ready && !error);
     fd_use_end(&use);
-    return ready || (error == ETIMEDOUT && !wait_past_deadline(co)) ? ready : -error;
+    return ready || wait_timed_out(co, error) ? ready : -error;
 }
 
 static long signal_look(struct multiplex *self)

@@ -1,5 +1,6 @@
 /* The two kinds of job: a user's function, and a system call. */
 #include "base/annotate.h"
+#include "io/describe.h"
 #include "io/helper.h"
 #include "routine/share.h"
 #include "sched/wait.h"
@@ -71,8 +72,7 @@ static long call_perform(struct call_job *job, const char *what)
         return job->result;
     if (!error && interrupted == EINTR)
         return job->result;
-    error = error ? error : interrupted;
-    return error == EINTR ? -ERESTART : -error;
+    return result_of_wait(error ? error : interrupted);
 }
 
 /* The helper works on a copy of the callers' frames, which goes back afterwards. They cannot change

@@ -11,7 +11,7 @@
 INLINE long sleep_until(int64_t deadline)
 {
     int error = wait_until(env_peek(), "sleep", max_of(deadline, 1));
-    return error == ETIMEDOUT && !wait_past_deadline(routine_peek()) ? 0 : -error;
+    return wait_timed_out(routine_peek(), error) ? 0 : -error;
 }
 
 static NOINLINE long sleep_on_clock(clockid_t clock, int flags, const struct timespec *time,
@@ -19,9 +19,8 @@ static NOINLINE long sleep_on_clock(clockid_t clock, int flags, const struct tim
 {
     if (clock != CLOCK_MONOTONIC && clock != CLOCK_REALTIME && clock != CLOCK_BOOTTIME &&
         clock != CLOCK_TAI) {
-        long result = helper_call(LANE_ENDLESS, "sleep",
-                                  &SYS_CALL(clock_nanosleep, clock, flags, time, left), 0);
-        return result == -ERESTART ? -EINTR : result;
+        return unrestarted(helper_call(LANE_ENDLESS, "sleep",
+                                       &SYS_CALL(clock_nanosleep, clock, flags, time, left), 0));
     }
     if (!(flags & TIMER_ABSTIME))
         return io_sleep(CLOCK_MONOTONIC, 0, time, left);
@@ -103,8 +102,7 @@ long io_wait_child(const struct sys_call *call)
         int error = fds_wait(co->env, &(struct pollfd){*fd, POLLIN, 0}, 1, "child",
                              deadline_after(patience), &(size_t){0});
         result = child_look(call);
-        if (result == -EAGAIN && error && error != EBADF &&
-            (error != ETIMEDOUT || wait_past_deadline(co)))
+        if (result == -EAGAIN && error && error != EBADF && !wait_timed_out(co, error))
             result = result_of_wait(error);
     }
     exit_watch_free(co, fd);

@@ -51,7 +51,7 @@ long io_uring_wait(const struct sys_call *call)
             break;
         int64_t until = ring.fd < 0 ? deadline_after(RECHECK_INTERVAL) : NEVER;
         int error = fds_wait(co->env, &ring, 1, "io_uring", min_of(until, deadline), &(size_t){0});
-        if (error && (error != ETIMEDOUT || wait_past_deadline(co))) {
+        if (error && !wait_timed_out(co, error)) {
             result = -error;
             break;
         }

@@ -2,7 +2,7 @@
 #ifndef POLL_FD_H
 #define POLL_FD_H
 
-#include "routine/routine.h"
+#include "routine/env.h"
 
 /* An event wakes one reader and one writer, who each wake the next when they are done; and every
  * watcher, who takes nothing. */
@@ -59,7 +59,7 @@ int fd_next(unsigned fd);
 
 INLINE spin_t *fd_lock(const env_t *env, struct fd_entry *entry)
 {
-    return lock_take(&entry->lock, env ? env->holder : LOCK_UNBIASED);
+    return lock_take(&entry->lock, holder_of(env));
 }
 
 INLINE bool fd_is_sole(const struct fd_entry *entry)

@@ -55,7 +55,7 @@ int co_sleep(co_time_t duration)
         return ENOMEM;
     routine_t *co = env->current;
     int error = wait_until(env, "sleep", deadline_after(duration ? duration : 1));
-    return error == ETIMEDOUT && !wait_past_deadline(co) ? 0 : error;
+    return wait_timed_out(co, error) ? 0 : error;
 }
 
 int co_cancel(co_task_t id)

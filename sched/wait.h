@@ -16,6 +16,8 @@
 #include "sched/inbox.h"
 #include "sched/queue.h"
 
+#include <errno.h>
+
 /* A place in a queue, which is a list of these under some lock. Never on a shared stack. */
 struct waiter {
     struct link link;
@@ -123,6 +125,12 @@ INLINE int wait_on_plainly(env_t *env, struct list *queue, spin_t *held, const c
 
 /* Whether co_set_deadline's time, rather than the call's own, explains an ETIMEDOUT. */
 bool wait_past_deadline(const routine_t *co);
+
+/* Whether a wait's error only says that the call's own time is up. */
+INLINE bool wait_timed_out(const routine_t *co, int error)
+{
+    return error == ETIMEDOUT && !wait_past_deadline(co);
+}
 
 /* Lets others run now and then, in a loop of calls that could have waited but did not. */
 enum { CALLS_PER_TURN = 64 };

@@ -229,9 +229,7 @@ STACK_TEST(channels_can_be_freed_before_the_thread_of_an_ended_select_has_notice
         many[i] = co_chan_alloc(1, 0);
     co_task_t task = spawn(STACKS, select_among_many, NULL);
     co_sched_yield();
-    pthread_t thread;
-    EXPECT_OK(pthread_create(&thread, NULL, send_and_free_all, NULL));
-    EXPECT_OK(pthread_join(thread, NULL));
+    on_thread(send_and_free_all, NULL);
     EXPECT_EQ(join(task), 0);
     EXPECT_OK(co_cond_free(co_cond_alloc()));
 }
