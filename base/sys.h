@@ -20,6 +20,8 @@ long sys_gate(long a, long b, long c, long d, long e, long f, long number);
  * calls sys_interrupt closes the gap between the test and the call. */
 long sys_gate_unless(const struct sys_call *call, const int *stop);
 void sys_interrupt(void *signal_context);
+/* Set by sys_interrupt, for use as `stop`. */
+extern INTERNAL THREAD_LOCAL int sys_interrupted;
 
 /* Makes a clone or clone3 call whose child runs child(arg) on its new stack. x86-64 only. */
 long sys_gate_clone(const struct sys_call *call, void (*child)(void *), void *arg);

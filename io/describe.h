@@ -26,8 +26,8 @@ enum {
     KNOWN_NONBLOCKING = 4,
     KNOWN_REFUSES_NOWAIT = 8, /* and 16, by direction */
     KNOWN_LISTENING = 32,
-    KNOWN_MARKED = 64,   /* we have left O_NONBLOCK on it */
-    KNOWN_IN_TURN = 128, /* a thread is between a poll and the call that it allowed */
+    KNOWN_MARKED = 64,     /* we have left O_NONBLOCK on it */
+    KNOWN_CONTESTED = 128, /* a call that poll had allowed has blocked */
 };
 
 enum direction { IN = FD_READERS, OUT = FD_WRITERS };

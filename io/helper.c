@@ -1,12 +1,12 @@
 #include "io/helper.h"
 
 #include "base/kthread.h"
-#include "base/real.h"
+#include "io/interrupt.h"
 #include "routine/table.h"
 #include "sched/wait.h"
 
 #define IDLE_TIME SECOND
-enum { BRIEF_THREADS = 8, ENDLESS_THREADS = 16384, HIGHEST_SIGNAL = 60 };
+enum { BRIEF_THREADS = 8, ENDLESS_THREADS = 16384 };
 
 struct helper {
     struct link link; /* in `idle` */
@@ -24,8 +24,6 @@ static struct {
         int jobs, running; /* `jobs` counts both */
     } lanes[LANES];
 } pool;
-
-int helper_signal;
 
 static int lane_limit(enum lane lane)
 {
@@ -53,9 +51,9 @@ static void job_perform(struct helper *self, struct job *job)
     job->state = JOB_RUNNING;
     job->helper = self;
     spin_drop(&pool.lock);
-    signal_set interrupt = lane == LANE_ENDLESS ? SIGNAL_BIT(helper_signal) : 0;
-    if (interrupt)
-        sys(rt_sigprocmask, SIG_UNBLOCK, &interrupt, NULL, sizeof interrupt);
+    if (lane == LANE_ENDLESS)
+        sys(rt_sigprocmask, SIG_UNBLOCK, &(signal_set){SIGNAL_BIT(job->signal)}, NULL,
+            sizeof(signal_set));
     job->run(job);
 
     spin_take(&pool.lock);
@@ -148,27 +146,6 @@ static int job_submit(struct job *job)
     return hopeless ? EAGAIN : 0;
 }
 
-static void on_interrupt(int number, siginfo_t *info, void *context)
-{
-    (void)number, (void)info;
-    sys_interrupt(context);
-}
-
-static bool signal_reserve(void)
-{
-    static spin_t lock;
-    spin_take(&lock);
-    for (int number = HIGHEST_SIGNAL; !helper_signal && number >= SIGRTMIN; number--) {
-        struct sigaction present,
-            ours = {.sa_sigaction = on_interrupt, .sa_flags = SA_SIGINFO | SA_RESTART};
-        if (!REAL(sigaction)(number, NULL, &present) && present.sa_handler == SIG_DFL &&
-            !REAL(sigaction)(number, &ours, NULL))
-            store_release(&helper_signal, number);
-    }
-    spin_drop(&lock);
-    return load_acquire(&helper_signal);
-}
-
 /* Under the lock. Lets go of a job if it can; otherwise hurries it, and returns false. */
 static bool job_leave(struct job *job)
 {
@@ -178,7 +155,8 @@ static bool job_leave(struct job *job)
     } else if (job->state == JOB_RUNNING && job->discard) {
         job->state = JOB_DISOWNED;
     } else if (job->state == JOB_RUNNING && job->lane == LANE_ENDLESS && !exchange(&job->stop, 1)) {
-        sys(tgkill, sys(getpid, 0), job->helper->thread_id, helper_signal);
+        interrupt_signal(); /* puts our handler back, if the program has reset it */
+        sys(tgkill, sys(getpid, 0), job->helper->thread_id, job->signal);
     }
     return job->state != JOB_RUNNING;
 }
@@ -226,7 +204,7 @@ int job_run(struct job *job, const char *what, int *interrupted)
     routine_t *co = routine_peek();
     struct wait *wait = wait_of(co);
     int error = wait ? wait_check(co) : ENOMEM;
-    if (!error && job->lane == LANE_ENDLESS && !signal_reserve())
+    if (!error && job->lane == LANE_ENDLESS && !(job->signal = interrupt_signal()))
         error = EAGAIN;
     if (error || (error = job_submit(job))) {
         if (job->discard)

@@ -25,7 +25,7 @@ struct job {
     /* The rest is ours. */
     struct link link;
     enum { JOB_QUEUED, JOB_RUNNING, JOB_DONE, JOB_DISOWNED, JOB_LOST } state;
-    int stop; /* for sys_gate_unless, in LANE_ENDLESS */
+    int stop, signal; /* for sys_gate_unless, in LANE_ENDLESS */
     routine_t *parked;
     struct helper *helper;
 };
@@ -39,10 +39,6 @@ int job_run(struct job *job, const char *what, int *interrupted);
 /* Makes a system call on a helper. Its arguments may point into the caller's shared stack; so may
  * the `vector_count` iovecs that its second argument points to. Returns its result or -errno. */
 long helper_call(enum lane lane, const char *what, const struct sys_call *call, int vector_count);
-
-/* The signal that interrupts a helper, whose handler must call sys_interrupt. While it is 0, the
- * first endless job picks a free real-time one. */
-extern INTERNAL int helper_signal;
 
 /* Tells the idle helpers to leave now. */
 void helper_dismiss_idle(void);

@@ -1,5 +1,6 @@
 /* Reading and writing pipes, terminals, and descriptors such as eventfd. */
 #include "io/helper.h"
+#include "io/interrupt.h"
 #include "io/request.h"
 
 #include <fcntl.h>
@@ -8,55 +9,56 @@
 #include <sys/ioctl.h>
 #include <termios.h>
 
-/* eventfd, timerfd and signalfd refuse a buffer that cannot hold a record, and do not wait first.
- */
-static bool read_is_too_short(int fd, const struct iovec *parts, int count)
+/* A timer that ends before the kernel's next tick costs several times as much to set. */
+#define FIRST_PATIENCE (10 * MILLISECOND)
+#define SHORT_PATIENCE (200 * MICROSECOND)
+
+/* True of eventfd, timerfd and signalfd. */
+static bool has_no_type(int fd)
 {
     struct stat status;
-    return count == 1 && parts->iov_len < sizeof(uint64_t) && !sys(fstat, fd, &status) &&
-           !(status.st_mode & S_IFMT);
+    return !sys(fstat, fd, &status) && !(status.st_mode & S_IFMT);
 }
 
-/* Asks poll first. Once it says yes, a read takes what there is, and a pipe has room for PIPE_BUF.
+/* Makes a call that poll has allowed: a read takes what there is, and a pipe has room for PIPE_BUF.
  */
+static long call_polled(int fd, enum direction direction, struct sys_call call, int64_t patience)
+{
+    const struct iovec *parts = (const struct iovec *)call.arg[1];
+    int count = (int)call.arg[2], fitting = 0;
+    size_t size = 0;
+    while (direction == OUT && fitting < count && parts[fitting].iov_len <= PIPE_BUF - size)
+        size += parts[fitting++].iov_len;
+    /* For an eventfd, poll promises room for 1; and no rival can use up 2^64 of those. */
+    uint64_t one = 1;
+    if (size == sizeof one && parts->iov_len == size && has_no_type(fd))
+        return memcmp(parts->iov_base, &one, size) ? call_nonblocking(fd, &call) : sys_make(&call);
+    if (direction == OUT && fitting < count && sys(fcntl, fd, F_GETPIPE_SZ) >= 0)
+        call = size ? SYS_CALL(writev, fd, parts, fitting)
+                    : SYS_CALL(write, fd, parts[fitting].iov_base, PIPE_BUF);
+    return call_briefly(&call, patience);
+}
+
+/* Another thread or process may get in between poll and the call, which then blocks until it is
+ * broken off. Patience grows, so that a device which poll always calls ready gets to finish. */
 static long attempt_polled(int fd, struct fd_entry *entry, const struct request *request)
 {
     int count;
     struct sys_call call = request_call(request, fd, 0, &count);
     if (is_nonblocking(fd, entry))
         return sys_make(&call);
-    const struct iovec *parts = (const struct iovec *)call.arg[1];
-    if (!events_now(fd, request->direction == IN ? POLLIN : POLLOUT))
-        return request->direction == IN && read_is_too_short(fd, parts, count)
-                   ? call_nonblocking(fd, &call)
-                   : -EAGAIN;
-    size_t size = 0;
-    int fitting = 0;
-    while (request->direction == OUT && fitting < count &&
-           parts[fitting].iov_len <= PIPE_BUF - size)
-        size += parts[fitting++].iov_len;
-    /* For an eventfd, poll promises room for 1. */
-    uint64_t one = 1;
-    if (size == sizeof one && parts->iov_len == size && sys(fcntl, fd, F_GETPIPE_SZ) < 0 &&
-        memcmp(parts->iov_base, &one, size) != 0)
-        return call_nonblocking(fd, &call);
-    if (request->direction == IN || fitting == count || sys(fcntl, fd, F_GETPIPE_SZ) < 0)
-        return sys_make(&call);
-    return size ? sys(writev, fd, parts, fitting)
-                : sys(write, fd, parts[fitting].iov_base, PIPE_BUF);
-}
-
-/* Of two threads that poll at once, the one that came second to the data would block in the kernel.
- * So they take turns. A turn is taken over in the end, as a signal handler may have left it. */
-static long attempt_in_turn(int fd, struct fd_entry *entry, const struct request *request)
-{
-    enum { MOST_PAUSES = 2000 /* over 100 ms */ };
-    for (unsigned tries = 0;
-         fetch_or(&entry->known, KNOWN_IN_TURN) & KNOWN_IN_TURN && tries < MOST_PAUSES;)
-        spin_pause(&tries);
-    long result = attempt_polled(fd, entry, request);
-    fetch_and(&entry->known, (uint8_t)~KNOWN_IN_TURN);
-    return result;
+    enum direction direction = request->direction;
+    int64_t patience = entry_knows(entry, KNOWN_CONTESTED) ? SHORT_PATIENCE : FIRST_PATIENCE;
+    for (; events_now(fd, direction == IN ? POLLIN : POLLOUT); patience *= 2) {
+        long result = call_polled(fd, direction, call, patience);
+        if (result != -ERESTART)
+            return result;
+        fetch_or(&entry->known, KNOWN_CONTESTED);
+    }
+    /* eventfd and its kin refuse a buffer that cannot hold a record, and do not wait first. */
+    bool too_short = direction == IN && count == 1 &&
+                     ((const struct iovec *)call.arg[1])->iov_len < sizeof(uint64_t);
+    return too_short && has_no_type(fd) ? call_nonblocking(fd, &call) : -EAGAIN;
 }
 
 static long attempt(int fd, struct fd_entry *entry, const struct request *request)
@@ -75,7 +77,7 @@ static long attempt(int fd, struct fd_entry *entry, const struct request *reques
             return -EBADF;
         fetch_or(&entry->known, refuses);
     }
-    return attempt_in_turn(fd, entry, request);
+    return attempt_polled(fd, entry, request);
 }
 
 /* poll does not say how much a terminal will take, nor tell of a read that ends by VMIN and VTIME.

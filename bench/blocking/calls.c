@@ -2,7 +2,9 @@
 #include "bench/blocking/flow.h"
 #include "bench/harness.h"
 
+#include <fcntl.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -58,6 +60,15 @@ BENCH_CASE(socket_call, "HOOKS")
 BENCH_CASE(pipe_call, "HOOKS")
 {
     REQUIRE(pipe(ends) == 0);
+    time_calls(transfer_step, 2, size[0]);
+}
+
+/* The kernel refuses RWF_NOWAIT on a pipe that was opened by name. */
+BENCH_CASE(fifo_call, "HOOKS")
+{
+    char path[32];
+    REQUIRE(pipe(ends) == 0 && snprintf(path, sizeof path, "/proc/self/fd/%d", ends[0]) > 0);
+    REQUIRE((ends[0] = open(path, O_RDONLY)) >= 0 && (ends[1] = open(path, O_WRONLY)) >= 0);
     time_calls(transfer_step, 2, size[0]);
 }
 

@@ -161,6 +161,8 @@ TABLE: Table = {
     "Hooks": [
         *hook_rows("`read` or `write` on a socket", "socket_call"),
         *hook_rows("`read` or `write` on a pipe", "pipe_call"),
+        Row("`read` or `write` on a FIFO, hooks on, static", "ns", Program("ours fifo_call 1"),
+            peer(NO_LIBRARY, "native fifo_call 0")),
         *hook_rows("`pthread_mutex_lock` + unlock", "mutex_call"),
         *hook_rows("Cached file read, 4 KiB", "file_read 4096"),
         Row("`poll` over 1,000 descriptors, round trip", "ns", Program("ours poll ~1000"),

@@ -220,23 +220,3 @@ SCENARIO_LOOP(no_wake_up_is_lost_in_a_long_exchange, STREAM_SOCKETS)
     shared = link_open(variant);
     actors_run(2, ping_pong);
 }
-
-enum { RACERS = 4, RACED_BYTES = 200 };
-
-/* Actor 0 sends each byte only when the last has been taken, so it must never be held up. */
-static void race_for_bytes(int number)
-{
-    for (char byte = '1'; number && byte == '1'; count_add(&bytes_taken, 1))
-        EXPECT_EQ(read(shared.in, &byte, 1), 1);
-    for (int sent = 0; !number && sent < RACED_BYTES + RACERS; sent++) {
-        send_text(shared.out, sent < RACED_BYTES ? "1" : "0");
-        await_count(&bytes_taken, sent + 1);
-    }
-}
-
-SCENARIO_LOOP(reader_that_loses_the_race_for_a_byte_holds_up_nobody, STREAMS)
-{
-    shared = link_open(variant);
-    actors_run(1 + RACERS, race_for_bytes);
-    EXPECT_EQ(bytes_taken, RACED_BYTES + RACERS);
-}
