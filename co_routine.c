@@ -5,10 +5,10 @@
 #include "base/log.h"
 #include "routine/env.h"
 #include "routine/extra.h"
+#include "routine/life.h"
 #include "routine/overflow.h"
 #include "routine/share.h"
 #include "routine/switch.h"
-#include "routine/table.h"
 
 #include <errno.h>
 
@@ -22,7 +22,7 @@ void routine_complain(const char *call, const routine_t *co, const char *problem
         log_line("%s ignored: the coroutine %s", call, problem);
 }
 
-static NOINLINE int attr_apply(env_t *env, routine_t *co, const stCoRoutineAttr_t *attr)
+static int attr_apply(env_t *env, routine_t *co, const stCoRoutineAttr_t *attr)
 {
     if (attr->stack_size < 0 || attr->stack_size > 1 << STACK_MAX_BITS ||
         attr->flags & ~KNOWN_FLAGS)
@@ -44,14 +44,11 @@ static COLD int routine_unmake(env_t *env, routine_t *co, int error)
     return error;
 }
 
-inline int routine_new(env_t *env, env_t *home, const stCoRoutineAttr_t *attr, routine_t **out)
+int routine_new(env_t *env, env_t *home, const stCoRoutineAttr_t *attr, routine_t **out)
 {
-    routine_t *co = table_alloc(env, home);
-    if (unlikely(!co))
+    if (unlikely(!env->spare) && !table_refill(env))
         return ENOMEM;
-    co->flags = ROUTINE_ANY;
-    co->grade = stack_grade_for(STACK_DEFAULT);
-    coctx_inherit(&co->ctx);
+    routine_t *co = routine_new_plainly(env, home);
     int error = attr ? attr_apply(env, co, attr) : 0;
     if (unlikely(error))
         return routine_unmake(env, co, error);
@@ -59,7 +56,7 @@ inline int routine_new(env_t *env, env_t *home, const stCoRoutineAttr_t *attr, r
     return 0;
 }
 
-static NOINLINE struct stack *stack_obtain(env_t *env, routine_t *co)
+static struct stack *stack_obtain(env_t *env, routine_t *co)
 {
     if (co->flags & ROUTINE_SHARED)
         return co->share->stack;
@@ -76,36 +73,31 @@ static NOINLINE struct stack *stack_obtain(env_t *env, routine_t *co)
     return co->stack = stack;
 }
 
-inline bool routine_start(env_t *env, routine_t *co, void (*entry)(void *))
+bool routine_start(env_t *env, routine_t *co, void (*entry)(void *))
 {
-    struct stack *stack = NULL;
-    if (likely(!co->stack && !((co->flags & ROUTINE_MEASURED) | env->watched)))
-        stack = co->stack = stack_cache_take(&env->stacks, co->grade);
-    if (unlikely(!stack) && !(stack = stack_obtain(env, co)))
-        return false;
-    coctx_prepare(&co->ctx, stack, entry, co);
-    env->started += !co->started;
-    co->started = true;
-    return true;
+    struct stack *stack = stack_obtain(env, co);
+    if (likely(stack))
+        routine_start_on(env, co, stack, entry);
+    return stack;
 }
 
-inline void routine_strip(env_t *env, routine_t *co)
+void routine_strip(env_t *env, routine_t *co)
 {
-    env->started -= co->started;
-    routine_spend_token(co);
     if (unlikely(co->extra))
         extra_free(co);
-    if (co->wait)
-        sched_forget(co);
+    sched_forget(co);
     if (unlikely(env->watched))
         switch_forget(env, co);
-    if (unlikely(co->flags & ROUTINE_SHARED)) {
+    if (unlikely(env->stacks.bytes > STACK_CACHE_WITHOUT_LOOP) && !env->loop_depth)
+        stack_cache_shrink(&env->stacks, STACK_CACHE_WITHOUT_LOOP / 16 * 15);
+    if (co->flags & ROUTINE_SHARED) {
         share_leave(co);
-    } else if (likely(co->stack)) {
-        if (unlikely(env->stacks.bytes > STACK_CACHE_WITHOUT_LOOP) && !env->loop_depth)
-            stack_cache_shrink(&env->stacks, STACK_CACHE_WITHOUT_LOOP / 16 * 15);
-        stack_cache_put(&env->stacks, co->stack, co->grade);
+    } else if (co->stack) {
+        routine_strip_plainly(env, co);
+        return;
     }
+    env->started -= co->started;
+    routine_spend_token(co);
 }
 
 INLINE routine_t *routine_below(env_t *env, routine_t *co)
@@ -113,35 +105,52 @@ INLINE routine_t *routine_below(env_t *env, routine_t *co)
     return likely(co->resumer) ? co->resumer : env->driver;
 }
 
-static void routine_main(void *arg)
+static routine_t *routine_end(routine_t *co, void *result)
 {
-    routine_t *co = arg;
-    switch_run(co);
-    env_t *env = co->env;
+    (void)result;
     routine_set_state(co, ROUTINE_DONE);
     if (unlikely(co->flags & ROUTINE_SHARED))
         share_vacate(co);
-    switch_leave(env, routine_below(env, co));
+    return routine_below(co->env, co);
 }
 
-int co_create(stCoRoutine_t **out, const stCoRoutineAttr_t *attr, pfn_co_routine_t fn, void *arg)
+static void routine_main(void *co)
 {
-    if (unlikely(!out || !fn))
-        return EINVAL;
-    env_t *env = env_get();
-    routine_t *co = NULL;
-    int error = likely(env) ? routine_new(env, env, attr, &co) : ENOMEM;
-    if (likely(!error) && unlikely(!routine_start(env, co, routine_main)))
-        error = routine_unmake(env, co, ENOMEM);
-    if (unlikely(error)) {
-        *out = NULL;
-        return error;
-    }
+    switch_run(co, routine_end, false);
+}
+
+INLINE int create_finish(stCoRoutine_t **out, routine_t *co, pfn_co_routine_t fn, void *arg)
+{
     co->fn = fn;
     co->arg = arg;
     routine_set_state(co, ROUTINE_SUSPENDED);
     *out = co;
     return 0;
+}
+
+static NOINLINE int create_slow(stCoRoutine_t **out, const stCoRoutineAttr_t *attr,
+                                pfn_co_routine_t fn, void *arg)
+{
+    if (!out || !fn)
+        return EINVAL;
+    *out = NULL;
+    env_t *env = env_get();
+    routine_t *co = NULL;
+    int error = env ? routine_new(env, env, attr, &co) : ENOMEM;
+    if (!error && !routine_start(env, co, routine_main))
+        error = routine_unmake(env, co, ENOMEM);
+    return error ? error : create_finish(out, co, fn, arg);
+}
+
+int co_create(stCoRoutine_t **out, const stCoRoutineAttr_t *attr, pfn_co_routine_t fn, void *arg)
+{
+    env_t *env = env_peek();
+    if (unlikely(!out) || unlikely(attr) || unlikely(!fn) || unlikely(!env) ||
+        unlikely(!env->spare) || !routine_stack_is_ready(env, DEFAULT_GRADE))
+        return create_slow(out, attr, fn, arg);
+    routine_t *co = routine_new_plainly(env, env);
+    routine_start_plainly(env, co, DEFAULT_GRADE, routine_main);
+    return create_finish(out, co, fn, arg);
 }
 
 /* What keeps this thread from touching `co`, or NULL. */
@@ -223,16 +232,25 @@ static NOINLINE bool routine_stop(const char *call, env_t *env, routine_t *co)
     return !problem;
 }
 
+static NOINLINE void release_slow(routine_t *co)
+{
+    env_t *env = env_peek();
+    if (co && routine_stop("co_release", env, co)) {
+        routine_strip(env, co);
+        table_free(env, co);
+    }
+}
+
 void co_release(stCoRoutine_t *co)
 {
     env_t *env = env_peek();
-    if (!co)
+    if (unlikely(!co) || unlikely(load_relaxed(&co->env) != env) ||
+        unlikely(co->state != ROUTINE_DONE) || unlikely(co->flags & ROUTINE_TASK) ||
+        unlikely(co->wait) || !routine_is_plain(env, co)) {
+        release_slow(co);
         return;
-    bool plain =
-        load_relaxed(&co->env) == env && co->state == ROUTINE_DONE && !(co->flags & ROUTINE_TASK);
-    if (unlikely(!plain) && !routine_stop("co_release", env, co))
-        return;
-    routine_strip(env, co);
+    }
+    routine_strip_plainly(env, co);
     table_free(env, co);
 }
 
@@ -250,7 +268,7 @@ void co_reset(stCoRoutine_t *co)
     store_relaxed(&co->alerts, 0);
     co->hooks = co->shielded = false;
     coctx_inherit(&co->ctx);
-    routine_start(env, co, routine_main);
+    coctx_prepare(&co->ctx, stack_obtain(env, co), routine_main, co);
     routine_set_state(co, ROUTINE_SUSPENDED);
 }
 

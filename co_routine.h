@@ -25,6 +25,12 @@ extern "C" {
 #else
 #define CO_ZERO
 #endif
+/* Calls so short that the shared library's jump table would show in their time. */
+#if __has_attribute(noplt)
+#define CO_HOT __attribute__((noplt))
+#else
+#define CO_HOT
+#endif
 #pragma GCC visibility push(default)
 
 /* == Time == */
@@ -65,16 +71,17 @@ typedef struct stCoRoutineAttr_t {
 /* Makes a coroutine that belongs to this thread, with hooks off, and does not run it. It has its
  * own errno, floating-point control and C++ exception state. When a thread ends, its coroutines
  * are released. Errors: ENOMEM; EPERM if share_stack is in use by another thread. */
-int co_create(stCoRoutine_t **co, const stCoRoutineAttr_t *attr, pfn_co_routine_t fn, void *arg);
+CO_HOT int co_create(stCoRoutine_t **co, const stCoRoutineAttr_t *attr, pfn_co_routine_t fn,
+                     void *arg);
 
 /* Runs `co` until it yields, parks or ends. Resumes nest to any depth. If `co` is parked, its wait
  * ends as a timeout would. Resuming a coroutine that is running, finished or another thread's
  * prints one line and does nothing. */
-void co_resume(stCoRoutine_t *co);
+CO_HOT void co_resume(stCoRoutine_t *co);
 
 /* Suspends the running coroutine and returns to its resumer. Outside any coroutine it prints one
  * line and does nothing. */
-void co_yield_ct(void);
+CO_HOT void co_yield_ct(void);
 
 #if !defined(__cplusplus) || (__cplusplus <= 201703L && !defined(__cpp_impl_coroutine))
 /* The same as co_yield_ct. Not declared in C++20, where the name is a keyword. */
@@ -83,7 +90,7 @@ void co_yield (stCoRoutine_t *co);
 
 /* Withdraws any wait and frees `co` without unwinding its stack. NULL is ignored. Releasing a task,
  * or a coroutine that is running or another thread's, prints one line and does nothing. */
-void co_release(stCoRoutine_t *co);
+CO_HOT void co_release(stCoRoutine_t *co);
 
 /* Withdraws any wait and puts `co` back as co_create left it. Misuse is as for co_release. */
 void co_reset(stCoRoutine_t *co);
@@ -159,12 +166,12 @@ typedef uint64_t co_task_t;
 /* Queues fn(arg) on this thread's loop with hooks on, and returns. Inside a worker group the task
  * stays in that group. `task` == NULL detaches it. It takes a stack when it first runs; if there is
  * none to be had, it waits for one, and ends with ENOMEM after a second. Errors: as co_create. */
-int co_spawn(co_task_t *task, const stCoRoutineAttr_t *attr, void *(*fn)(void *), void *arg);
+CO_HOT int co_spawn(co_task_t *task, const stCoRoutineAttr_t *attr, void *(*fn)(void *), void *arg);
 
 /* Waits for a task, gives its result unless `result` is NULL, and frees it. Errors: ESRCH; EDEADLK
  * for oneself; EINVAL if it is detached or being joined; EOWNERDEAD if its thread ended first, or
  * ENOMEM if it never got a stack (both free it). */
-int co_join(co_task_t task, void **result);
+CO_HOT int co_join(co_task_t task, void **result);
 
 /* co_join with a timeout. After ETIMEDOUT or ECANCELED the task can be joined again. */
 int co_join_timed(co_task_t task, void **result, co_time_t timeout);
@@ -193,7 +200,7 @@ int co_set_deadline(co_time_t deadline, co_time_t *previous);
 co_task_t co_task_self(void);
 
 /* Goes to the back of the run queue. Outside any coroutine, runs one round of the loop. */
-void co_sched_yield(void);
+CO_HOT void co_sched_yield(void);
 
 /* Waits for at least `duration`, and returns 0. */
 int co_sleep(co_time_t duration);
@@ -236,12 +243,12 @@ stCoCond_t *co_cond_alloc(void);
 int co_cond_free(stCoCond_t *cond);
 
 /* Wakes the oldest waiter, or all of them. With no waiter nothing is remembered. */
-int co_cond_signal(stCoCond_t *cond);
+CO_HOT int co_cond_signal(stCoCond_t *cond);
 int co_cond_broadcast(stCoCond_t *cond);
 
 /* Waits for a signal; `timeout_ms` <= 0 means no limit. It takes no mutex, so a condition that
  * another thread changes needs co_cond_wait. */
-int co_cond_timedwait(stCoCond_t *cond, int timeout_ms);
+CO_HOT int co_cond_timedwait(stCoCond_t *cond, int timeout_ms);
 
 /* Releases `mutex` and waits for a signal, as one step. Holds the mutex again on every return.
  * Errors: EPERM if the caller does not hold it. */
@@ -252,10 +259,10 @@ co_mutex_t *co_mutex_alloc(void);
 int co_mutex_free(co_mutex_t *mutex);
 
 /* Errors: EDEADLK if the caller holds it. */
-int co_mutex_lock(co_mutex_t *mutex, co_time_t timeout);
+CO_HOT int co_mutex_lock(co_mutex_t *mutex, co_time_t timeout);
 
 /* Errors: EPERM if the caller does not hold it. */
-int co_mutex_unlock(co_mutex_t *mutex);
+CO_HOT int co_mutex_unlock(co_mutex_t *mutex);
 
 /* A lock for many readers or one writer. A reader queues behind a waiting writer. */
 co_rwlock_t *co_rwlock_alloc(void);
@@ -299,10 +306,10 @@ co_chan_t *co_chan_alloc(size_t element_size, size_t capacity);
 int co_chan_free(co_chan_t *chan);
 
 /* Errors: EPIPE if the channel is closed. */
-int co_chan_send(co_chan_t *chan, const void *element, co_time_t timeout);
+CO_HOT int co_chan_send(co_chan_t *chan, const void *element, co_time_t timeout);
 
 /* `element` == NULL discards it. Errors: EPIPE if the channel is closed and empty. */
-int co_chan_recv(co_chan_t *chan, void *element, co_time_t timeout);
+CO_HOT int co_chan_recv(co_chan_t *chan, void *element, co_time_t timeout);
 
 /* Fails waiting and later sends. Buffered elements can still be received. Errors: EPIPE. */
 int co_chan_close(co_chan_t *chan);
@@ -433,5 +440,6 @@ void co_log_err(const char *format, ...) __attribute__((format(printf, 1, 2)));
 #ifdef __cplusplus
 }
 #endif
+#undef CO_HOT
 #undef CO_ZERO
 #endif

@@ -24,10 +24,19 @@
     .cfi_undefined %rip
 .endm
 
-/* Loading the control words always is faster than comparing them first. */
+/* MXCSR is quicker to load than to compare, and the x87 word the other way round. */
+.macro SWAP balanced
+    SAVE
+    movzwl COCTX_FP_CONTROL+4(%rdi), %eax
+    cmp COCTX_FP_CONTROL+4(%rsi), %ax
+    jne 2f
+1:  LOAD %rsi, \balanced
+2:  fldcw COCTX_FP_CONTROL+4(%rsi)
+    jmp 1b
+.endm
+
 .macro LOAD to, balanced=0
     ldmxcsr COCTX_FP_CONTROL(\to)
-    fldcw COCTX_FP_CONTROL+4(\to)
     mov 0(\to), %rsp
     mov 16(\to), %rbx
     mov 24(\to), %rbp
@@ -45,13 +54,11 @@
 .endm
 
 FUNCTION(coctx_swap)
-    SAVE
-    LOAD %rsi
+    SWAP 0
 END(coctx_swap)
 
 FUNCTION(coctx_swap_balanced)
-    SAVE
-    LOAD %rsi, 1
+    SWAP 1
 END(coctx_swap_balanced)
 
 FUNCTION(coctx_swap_via)
@@ -62,6 +69,7 @@ FUNCTION(coctx_swap_via)
     call *%rdx
     mov %rbx, %rdi
 LABEL(coctx_jump)
+    fldcw COCTX_FP_CONTROL+4(%rdi)
     LOAD %rdi
 END(coctx_swap_via)
 

@@ -43,8 +43,8 @@ int coctx_swap_balanced(struct coctx *from, const struct coctx *to);
 /* Like coctx_swap, but calls between(to) on the stack at `sp` once `from` has been saved. */
 int coctx_swap_via(struct coctx *from, struct coctx *to, void (*between)(struct coctx *), void *sp);
 
-/* Continues `to`, and saves nothing. */
-void coctx_jump(const struct coctx *to);
+/* Continues the context `to`, and saves nothing. It has the type of a coroutine's function. */
+void *coctx_jump(void *to);
 
 void coctx_start(void);
 

@@ -47,6 +47,16 @@
 #define UNDER_TSAN 1
 #endif
 
+/* counter_add(counter, 1) as one instruction, where the compiler would use three. */
+INLINE void counter_step(uint64_t *counter) // NOLINT(readability-non-const-parameter)
+{
+#if defined(__x86_64__) && !defined(UNDER_TSAN)
+    __asm__("incq %0" : "+m"(*counter));
+#else
+    counter_add(counter, 1);
+#endif
+}
+
 INLINE size_t round_up(size_t size, size_t power_of_two)
 {
     return (size + power_of_two - 1) & ~(power_of_two - 1);

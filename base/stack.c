@@ -191,21 +191,35 @@ void stack_free(struct stack *stack)
     purge_all();
 }
 
+static struct stack *idle_pop(struct stack_cache *cache, unsigned grade)
+{
+    struct stack *stack = cache->shelf[grade].idle;
+    if (stack) {
+        cache->shelf[grade].idle = stack->next;
+        cache->bytes -= stack_grade_size(grade);
+    }
+    return stack;
+}
+
+struct stack *stack_cache_take(struct stack_cache *cache, unsigned grade)
+{
+    return cache->shelf[grade].recent ? stack_cache_pop(cache, grade) : idle_pop(cache, grade);
+}
+
 void stack_cache_age(struct stack_cache *cache)
 {
     for (unsigned grade = 0; grade < STACK_GRADES; grade++) {
-        struct stack_shelf *shelf = &cache->shelf[grade];
-        for (unsigned idle = shelf->idle; idle; idle--)
-            stack_release(stack_cache_take(cache, grade));
-        shelf->idle = shelf->count;
+        for (struct stack *stack; (stack = idle_pop(cache, grade));)
+            stack_release(stack);
+        cache->shelf[grade] = (struct stack_shelf){.idle = cache->shelf[grade].recent};
     }
 }
 
 void stack_cache_shrink(struct stack_cache *cache, size_t bytes)
 {
     for (unsigned grade = STACK_GRADES; grade--;)
-        while (cache->bytes > bytes && cache->shelf[grade].top)
-            stack_release(stack_cache_take(cache, grade));
+        for (struct stack *stack; cache->bytes > bytes && (stack = stack_cache_take(cache, grade));)
+            stack_release(stack);
     purge_all();
 }
 

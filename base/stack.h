@@ -31,9 +31,8 @@ struct stack {
 struct stack_cache {
     size_t bytes;
     struct stack_shelf {
-        struct stack *top;
-        unsigned count;
-        unsigned idle; /* the lowest `count` since stack_cache_age */
+        struct stack *recent;
+        struct stack *idle; /* nobody has needed these since stack_cache_age */
     } shelf[STACK_GRADES];
 };
 
@@ -60,18 +59,17 @@ bool stack_guard_install(void *guard, size_t size);
 void stack_clean(struct stack *stack);
 size_t stack_used(const struct stack *stack);
 
-INLINE struct stack *stack_cache_take(struct stack_cache *cache, unsigned grade)
+/* A cached stack, or NULL. */
+struct stack *stack_cache_take(struct stack_cache *cache, unsigned grade);
+
+/* The same, if the shelf has a recent one. */
+INLINE struct stack *stack_cache_pop(struct stack_cache *cache, unsigned grade)
 {
-    struct stack_shelf *shelf = &cache->shelf[grade];
-    struct stack *stack = shelf->top;
-    if (unlikely(!stack))
-        return NULL;
-    shelf->top = stack->next;
-    shelf->count--;
+    struct stack *stack = cache->shelf[grade].recent, *next = stack->next;
+    cache->shelf[grade].recent = next;
     /* Not of NULL, which would walk the page tables each time. */
-    for (int offset = -64; stack->next && offset <= 64; offset += 64)
-        __builtin_prefetch((char *)stack->next + offset);
-    shelf->idle = min_of(shelf->idle, shelf->count);
+    for (int offset = -64; next && offset <= 64; offset += 64)
+        __builtin_prefetch((char *)next + offset);
     cache->bytes -= stack_grade_size(grade);
     return stack;
 }
@@ -79,10 +77,8 @@ INLINE struct stack *stack_cache_take(struct stack_cache *cache, unsigned grade)
 /* Touches only the header, so the caller may still be running on the stack. */
 INLINE void stack_cache_put(struct stack_cache *cache, struct stack *stack, unsigned grade)
 {
-    struct stack_shelf *shelf = &cache->shelf[grade];
-    stack->next = shelf->top;
-    shelf->top = stack;
-    shelf->count++;
+    stack->next = cache->shelf[grade].recent;
+    cache->shelf[grade].recent = stack;
     cache->bytes += stack_grade_size(grade);
 }
 

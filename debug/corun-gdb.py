@@ -44,7 +44,7 @@ class Runtime:
                        self.symbol("ROUTINE_FREE", "").type.fields()}
         self.flags = {field.name: field.enumval for field in
                       self.symbol("ROUTINE_SHARED", "").type.fields()}
-        self.slot_bits = int(self.symbol("SLOT_BITS", "routine/table.c").value())
+        self.slot_bits = int(self.symbol("SLOT_BITS", "").value())
         self.carriers = self.symbol("carriers", "corun/carrier.c")
 
     def symbol(self, name: str, source: str) -> Any:

@@ -5,9 +5,9 @@
 #include "base/kthread.h"
 #include "base/sys.h"
 #include "routine/extra.h"
+#include "routine/life.h"
 #include "routine/overflow.h"
 #include "routine/switch.h"
-#include "routine/table.h"
 
 #include <string.h>
 
@@ -48,17 +48,17 @@ env_t *env_new(void)
     env_t *env = env_claim();
     if (!env)
         return NULL;
-    routine_t *self = table_alloc(env, env);
-    if (!self) {
+    if (!table_refill(env)) {
         store_release(&env->post.in_use, false);
         return NULL;
     }
-    self->flags = ROUTINE_MAIN | ROUTINE_ANY;
-    env_set_watched(env, false);
+    routine_t *self = table_take(env, env);
+    self->flags = ROUTINE_MAIN;
     routine_set_state(self, ROUTINE_RUNNING);
     env->current = env->main = self;
     env->errno_at = &self->ctx.error;
     env->exceptions = &env->no_exceptions;
+    env_set_watched(env, false);
     env->holder = LOCK_UNBIASED;
     env->runnable.end = &env->runnable.first;
     env->starved.end = &env->starved.first;

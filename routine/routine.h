@@ -27,7 +27,6 @@ enum {
     ROUTINE_TASK = 4,
     ROUTINE_MOVABLE = 8,
     ROUTINE_MEASURED = 16,
-    ROUTINE_ANY = 32, /* always set */
 };
 
 /* Nobody has the id of an ANONYMOUS task, so nobody else can be holding its lock. */
@@ -105,12 +104,12 @@ struct stCoRoutineEnv_t {
     /* The call stack runs from `current` down through `resumer`. */
     routine_t *current;
     int *errno_at;
-    struct exception_state *exceptions;
+    /* Not blank if a switch must take the slow path: `exceptions`, unless the env is watched. */
+    const struct exception_state *obstacle;
     uint64_t switches;
     lock_holder holder;
-    uint8_t slow_flags; /* a switch to a coroutine with one of these takes the slow path */
-    bool watched;       /* every switch does */
-    bool crowded;       /* too many coroutines for the cache: the scheduler fetches ahead */
+    bool watched; /* every switch takes the slow path */
+    bool crowded; /* too many coroutines for the cache: the scheduler fetches ahead */
 
     /* sched/ */
     int budget; /* switches left in this round */
@@ -137,7 +136,7 @@ struct stCoRoutineEnv_t {
     co_listener_t listener;
     void *listener_arg;
     void (*on_switch)(env_t *env, routine_t *to);
-    struct exception_state no_exceptions;
+    struct exception_state *exceptions, no_exceptions;
     const void *main_stack_low; /* for AddressSanitizer */
     size_t main_stack_size;
     void *dead_fiber; /* for ThreadSanitizer */
@@ -167,8 +166,9 @@ INLINE void routine_set_state(routine_t *co, enum routine_state state)
 
 INLINE void env_set_watched(env_t *env, bool watched)
 {
+    static const struct exception_state never_blank = {.uncaught = 1};
     env->watched = watched;
-    env->slow_flags = watched ? ROUTINE_ANY : ROUTINE_SHARED;
+    env->obstacle = watched ? &never_blank : env->exceptions;
 }
 
 /* Makes the coroutine's token stale: see sync/token.c. */
@@ -177,14 +177,6 @@ INLINE void routine_spend_token(routine_t *co)
     store_relaxed(&co->token, load_relaxed(&co->token) & ~3U);
 }
 
-/* co_routine.c */
-
-/* Checks the attributes and makes a coroutine that has no private stack yet. */
-int routine_new(env_t *env, env_t *home, const stCoRoutineAttr_t *attr, routine_t **out);
-/* Gives it a private stack if it needs one, and points it at `entry`. False if there is none. */
-bool routine_start(env_t *env, routine_t *co, void (*entry)(void *));
-/* Frees all that it has but its slot. It may still be running, if it then leaves at once. */
-void routine_strip(env_t *env, routine_t *co);
 /* Prints the line for a misused call. */
 void routine_complain(const char *call, const routine_t *co, const char *problem);
 

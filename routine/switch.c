@@ -103,8 +103,7 @@ switch_watched(env_t *env, routine_t *from, routine_t *to)
 
 int switch_slow(env_t *env, routine_t *from, routine_t *to)
 {
-    const struct exception_state *exceptions = env->exceptions;
-    if (unlikely((uintptr_t)exceptions->caught | exceptions->uncaught | env->watched))
+    if (switch_is_obstructed(env))
         return from == to ? from->ctx.result : switch_watched(env, from, to);
     from->ctx.error = *env->errno_at;
     switch_note(env, to);

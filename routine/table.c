@@ -7,46 +7,15 @@
 
 #include <sys/mman.h>
 
-enum {
-    CHUNK_SIZE = 1 << 20,
-    CHUNK_SLOTS = CHUNK_SIZE / sizeof(routine_t),
-    SLOT_BITS = 13,
-    REFILL = 64,
-};
-_Static_assert(CHUNK_SLOTS <= 1 << SLOT_BITS, "a slot number holds any index");
-
-/* Takes the place of slot 0, so no id is 0. */
-struct chunk {
-    struct link link; /* in open_chunks while it has a free slot */
-    routine_t *free;
-    uint32_t number, first_version;
-    uint32_t used; /* slots below this have been set up */
-    uint32_t live;
-};
+enum { REFILL = 64 };
 
 static struct chunk *chunks[1 << 16];
 static uint32_t chunk_count;
 static struct list open_chunks;
 
-static struct chunk *chunk_of(const routine_t *co)
-{
-    return (struct chunk *)((uintptr_t)co & -(uintptr_t)CHUNK_SIZE);
-}
-
-static routine_t *chunk_slots(struct chunk *chunk)
-{
-    return (routine_t *)chunk;
-}
-
 static bool chunk_full(const struct chunk *chunk)
 {
     return chunk->live == CHUNK_SLOTS - 1;
-}
-
-uint32_t table_slot(const routine_t *co)
-{
-    struct chunk *chunk = chunk_of(co);
-    return chunk->number << SLOT_BITS | (uint32_t)(co - chunk_slots(chunk));
 }
 
 routine_t *table_at(uint32_t slot)

@@ -4,23 +4,48 @@
 
 #include "routine/routine.h"
 
-enum { TABLE_MAX_SPARE = 16384 };
+enum {
+    CHUNK_SIZE = 1 << 20,
+    CHUNK_SLOTS = CHUNK_SIZE / sizeof(routine_t),
+    SLOT_BITS = 13,
+    TABLE_MAX_SPARE = 16384,
+};
+_Static_assert(CHUNK_SLOTS <= 1 << SLOT_BITS, "a slot number holds any index");
 
+/* Takes the place of slot 0, so no id is 0. */
+struct chunk {
+    struct link link; /* in open_chunks while it has a free slot */
+    routine_t *free;
+    uint32_t number, first_version;
+    uint32_t used; /* slots below this have been set up */
+    uint32_t live;
+};
+
+INLINE struct chunk *chunk_of(const routine_t *co)
+{
+    return (struct chunk *)((uintptr_t)co & -(uintptr_t)CHUNK_SIZE);
+}
+
+INLINE routine_t *chunk_slots(struct chunk *chunk)
+{
+    return (routine_t *)chunk;
+}
+
+/* Fills the env's empty cache of free coroutines. False if memory has run out. */
 bool table_refill(env_t *env);
 /* Shrinks the env's cache of free coroutines to `keep`. */
 void table_flush(env_t *env, unsigned keep);
 
-/* A blank coroutine of `home`, or NULL. A free one already has no wait, frames or extras. */
-INLINE routine_t *table_alloc(env_t *env, env_t *home)
+/* A blank coroutine of `home`, from the cache. A free one has no wait, frames or extras. */
+INLINE routine_t *table_take(env_t *env, env_t *home)
 {
-    if (unlikely(!env->spare) && !table_refill(env))
-        return NULL;
     routine_t *co = env->spare;
     env->spare = co->next;
     env->spare_count--;
     store_relaxed(&co->env, home);
     co->switches = 0;
     store_relaxed(&co->alerts, 0);
+    co->flags = 0;
     co->hooks = co->shielded = co->started = false;
     co->stack = NULL;
     return co;
@@ -55,7 +80,12 @@ INLINE void table_free(env_t *env, routine_t *co)
     table_recycle(env, co);
 }
 
-uint32_t table_slot(const routine_t *co);
+INLINE uint32_t table_slot(const routine_t *co)
+{
+    struct chunk *chunk = chunk_of(co);
+    return chunk->number << SLOT_BITS | (uint32_t)(co - chunk_slots(chunk));
+}
+
 /* Whatever is in a slot, or NULL if there is no such slot. */
 routine_t *table_at(uint32_t slot);
 

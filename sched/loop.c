@@ -14,14 +14,7 @@
 #define TRIM_INTERVAL (500 * MILLISECOND)
 #define CROWD_LATE (15 * MICROSECOND)
 #define FUTEX_EARLY (12 * MICROSECOND)
-enum {
-    ROUND_MIN = 2,
-    ROUND_MAX = 128,
-    CROWD = 2048,
-    CROWD_WITH_IO = 128,
-    KEPT_STACK_BYTES = 2 << 20,
-    KEPT_SPARES = 1024
-};
+enum { CROWD = 2048, CROWD_WITH_IO = 128, KEPT_STACK_BYTES = 2 << 20, KEPT_SPARES = 1024 };
 
 static bool caches_large(const env_t *env)
 {

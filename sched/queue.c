@@ -1,7 +1,8 @@
 #include "sched/queue.h"
 
-#include "sched/task.h"
 #include "sched/wait.h"
+
+#define EXTENDED_TIME (10 * MICROSECOND)
 
 void queue_remove(struct run_queue *queue, routine_t *co)
 {
@@ -24,35 +25,44 @@ void sched_ready_movable(env_t *env, routine_t *co)
         queue_push(&env->runnable, co);
 }
 
+/* Going back to the driver costs as much as twenty switches. So a round that has spent the largest
+ * budget in next to no time gets another, unless the driver has something to do. */
+static bool round_extend(env_t *env)
+{
+    if (env->round_size < ROUND_MAX || !env->runnable.first || env->source || env->left ||
+        env->stopping || inbox_has_mail(env) || load_relaxed(&env->post.requests) ||
+        clock_now() - env->round_began > EXTENDED_TIME)
+        return false;
+    env->budget = ROUND_MAX;
+    return true;
+}
+
 routine_t *sched_pick(env_t *env)
 {
-    while (env->budget > 0) {
-        routine_t *co = NULL;
-        if (env->runnable.first) {
-            co = queue_pop(&env->runnable);
-            /* Each step fetches a stack, and the coroutine after it. */
-            if (env->crowded && co->next && co->next->next) {
-                routine_prefetch(co->next->next);
-                routine_prefetch_stack(co->next);
-            }
-        } else if (env->source) {
-            co = env->source->take(env);
-        }
+    while (env->budget > 0 || round_extend(env)) {
+        routine_t *co = env->runnable.first ? sched_pop(env)
+                        : env->source       ? env->source->take(env)
+                                            : NULL;
         if (!co)
             break;
-        env->budget--;
         bool is_main = co->flags & ROUTINE_MAIN;
-        if (!co->started && !is_main && !task_start(env, co))
-            continue;
-        co->resumer = NULL;
-        routine_set_state(co, ROUTINE_RUNNING);
-        /* The main coroutine waits by driving the loop, and sees its state when it is back. */
-        return is_main ? env->driver : co;
+        if (co->started || is_main || task_start(env, co)) {
+            sched_choose(env, co);
+            /* The main coroutine waits by driving the loop, and sees its state when it is back. */
+            return is_main ? env->driver : co;
+        }
+        env->budget--;
     }
     return env->driver;
 }
 
-int sched_switch_slow(env_t *env, routine_t *co)
+static NOINLINE int pick_and_switch(env_t *env, routine_t *co)
 {
     return switch_to(env, co, sched_pick(env));
+}
+
+int sched_switch_slow(env_t *env, routine_t *co)
+{
+    routine_t *next = sched_pick_plainly(env);
+    return likely(next) ? switch_to(env, co, next) : pick_and_switch(env, co);
 }

@@ -3,6 +3,10 @@
 #define SCHED_QUEUE_H
 
 #include "routine/switch.h"
+#include "sched/task.h"
+
+/* The bounds of a round's budget of switches. */
+enum { ROUND_MIN = 2, ROUND_MAX = 128 };
 
 /* Where a worker's loop finds tasks beyond its run queue, and puts those that others may take. */
 struct run_source {
@@ -21,6 +25,21 @@ INLINE void queue_push(struct run_queue *queue, routine_t *co)
     co->to_here = queue->end;
     *queue->end = co;
     queue->end = &co->next;
+}
+
+INLINE void queue_push_front(struct run_queue *queue, routine_t *co)
+{
+    co->next = queue->first;
+    *(co->next ? &co->next->to_here : &queue->end) = &co->next;
+    queue->first = co;
+}
+
+/* `more` must not be empty. */
+INLINE void queue_append(struct run_queue *queue, const struct run_queue *more)
+{
+    more->first->to_here = queue->end;
+    *queue->end = more->first;
+    queue->end = more->end;
 }
 
 INLINE void routine_prefetch(const routine_t *co)
@@ -65,6 +84,36 @@ INLINE void sched_ready(env_t *env, routine_t *co)
     queue_push(&env->runnable, co);
 }
 
+/* Takes the first of the run queue. In a crowd, each step fetches a stack and the coroutine after.
+ */
+INLINE routine_t *sched_pop(env_t *env)
+{
+    routine_t *co = queue_pop(&env->runnable);
+    if (env->crowded && co->next && co->next->next) {
+        routine_prefetch(co->next->next);
+        routine_prefetch_stack(co->next);
+    }
+    return co;
+}
+
+INLINE routine_t *sched_choose(env_t *env, routine_t *co)
+{
+    env->budget--;
+    co->resumer = NULL;
+    routine_set_state(co, ROUTINE_RUNNING);
+    return co;
+}
+
+/* sched_pick if that needs no call, otherwise NULL. */
+INLINE routine_t *sched_pick_plainly(env_t *env)
+{
+    routine_t *co = env->runnable.first;
+    if (unlikely(!co) || unlikely(env->budget <= 0) ||
+        (!co->started && !task_start_plainly(env, co)))
+        return NULL;
+    return sched_choose(env, sched_pop(env));
+}
+
 /* The next coroutine of this round, or the driver when the round is over. */
 routine_t *sched_pick(env_t *env);
 int sched_switch_slow(env_t *env, routine_t *co);
@@ -78,10 +127,7 @@ INLINE int sched_switch(env_t *env, routine_t *co, routine_t *resumer)
         if (unlikely(!next) || unlikely(!next->started) || unlikely(env->budget <= 0) ||
             unlikely(env->crowded))
             return sched_switch_slow(env, co);
-        env->budget--;
-        queue_pop(&env->runnable);
-        next->resumer = NULL;
-        routine_set_state(next, ROUTINE_RUNNING);
+        sched_choose(env, queue_pop(&env->runnable));
     }
     return switch_to(env, co, next);
 }

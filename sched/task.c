@@ -3,20 +3,14 @@
 #include "base/log.h"
 #include "routine/extra.h"
 #include "routine/share.h"
-#include "routine/table.h"
 #include "sched/wait.h"
 
 #include <errno.h>
 
 #define STARVED_LIMIT SECOND
 
-inline int task_new(env_t *env, env_t *home, co_task_t *id, const stCoRoutineAttr_t *attr,
-                    pfn_co_routine_t fn, void *arg, routine_t **out)
+INLINE void task_set_up(routine_t *co, co_task_t *id, pfn_co_routine_t fn, void *arg)
 {
-    int error = likely(fn) ? routine_new(env, home, attr, out) : EINVAL;
-    if (unlikely(error))
-        return error;
-    routine_t *co = *out;
     co->flags |= ROUTINE_TASK;
     co->hooks = true;
     co->detached = id ? TASK_JOINABLE : TASK_ANONYMOUS;
@@ -25,10 +19,19 @@ inline int task_new(env_t *env, env_t *home, co_task_t *id, const stCoRoutineAtt
     routine_set_state(co, ROUTINE_RUNNABLE);
     if (id)
         *id = routine_id(co);
-    return 0;
 }
 
-int co_spawn(co_task_t *id, const stCoRoutineAttr_t *attr, void *(*fn)(void *), void *arg)
+int task_new(env_t *env, env_t *home, co_task_t *id, const stCoRoutineAttr_t *attr,
+             pfn_co_routine_t fn, void *arg, routine_t **out)
+{
+    int error = likely(fn) ? routine_new(env, home, attr, out) : EINVAL;
+    if (likely(!error))
+        task_set_up(*out, id, fn, arg);
+    return error;
+}
+
+static NOINLINE int spawn_slow(co_task_t *id, const stCoRoutineAttr_t *attr, pfn_co_routine_t fn,
+                               void *arg)
 {
     env_t *env = env_get();
     if (unlikely(!env))
@@ -42,6 +45,18 @@ int co_spawn(co_task_t *id, const stCoRoutineAttr_t *attr, void *(*fn)(void *), 
     return error;
 }
 
+int co_spawn(co_task_t *id, const stCoRoutineAttr_t *attr, void *(*fn)(void *), void *arg)
+{
+    env_t *env = env_peek();
+    if (unlikely(attr) || unlikely(!fn) || unlikely(!env) || unlikely(env->source) ||
+        unlikely(!env->spare))
+        return spawn_slow(id, attr, fn, arg);
+    routine_t *co = routine_new_plainly(env, env);
+    task_set_up(co, id, fn, arg);
+    queue_push(&env->runnable, co);
+    return 0;
+}
+
 /* Releases the lock. */
 static void task_free(env_t *env, routine_t *co)
 {
@@ -50,14 +65,8 @@ static void task_free(env_t *env, routine_t *co)
     table_recycle(env, co);
 }
 
-inline void task_finish(env_t *env, routine_t *co, int error)
+static void task_tell_joiner(env_t *env, routine_t *co, int error)
 {
-    routine_strip(env, co);
-    store_release(&env->tasks_ended, env->tasks_ended + 1);
-    if (load_relaxed(&co->detached) == TASK_ANONYMOUS) {
-        table_free(env, co);
-        return;
-    }
     spin_take(&co->joiner.lock.spin);
     if (co->detached) {
         task_free(env, co);
@@ -71,10 +80,24 @@ inline void task_finish(env_t *env, routine_t *co, int error)
         wait_wake(env, joiner->co, 0);
 }
 
-static void task_main(void *arg)
+/* Of a task that has been stripped. */
+INLINE void task_conclude(env_t *env, routine_t *co, int error)
 {
-    routine_t *co = arg;
-    void *result = switch_run(co);
+    store_release(&env->tasks_ended, env->tasks_ended + 1);
+    if (likely(load_relaxed(&co->detached) == TASK_ANONYMOUS))
+        table_free(env, co);
+    else
+        task_tell_joiner(env, co, error);
+}
+
+void task_finish(env_t *env, routine_t *co, int error)
+{
+    routine_strip(env, co);
+    task_conclude(env, co, error);
+}
+
+static routine_t *task_end(routine_t *co, void *result)
+{
     if (unlikely(co->extra))
         extra_clear_keys(co);
     co->arg = result;
@@ -89,14 +112,25 @@ static void task_main(void *arg)
     } else {
         /* A signal handler or listener must not touch it once another thread can reuse it. */
         env->current = env->main;
-        task_finish(env, co, 0);
+        if (routine_is_plain(env, co) && wait_holds_nothing(co))
+            routine_strip_plainly(env, co);
+        else
+            routine_strip(env, co);
+        task_conclude(env, co, 0);
     }
-    switch_leave(env, next ? next : sched_pick(env));
+    if (likely(!next) && unlikely(!(next = sched_pick_plainly(env))))
+        next = sched_pick(env);
+    return next;
+}
+
+void task_main(void *co)
+{
+    switch_run(co, task_end, true);
 }
 
 bool task_start(env_t *env, routine_t *co)
 {
-    if (likely(routine_start(env, co, task_main)))
+    if (likely(task_start_plainly(env, co)) || routine_start(env, co, task_main))
         return true;
     if (!env->starved.first)
         env->starved_since = clock_now();

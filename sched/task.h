@@ -2,11 +2,24 @@
 #ifndef SCHED_TASK_H
 #define SCHED_TASK_H
 
-#include "routine/routine.h"
+#include "routine/life.h"
 
 /* Makes a runnable task of `home` that is in no queue yet. `env` is the caller's. */
 int task_new(env_t *env, env_t *home, co_task_t *id, const stCoRoutineAttr_t *attr,
              pfn_co_routine_t fn, void *arg, routine_t **out);
+
+/* Where every task begins. */
+void task_main(void *co);
+
+/* task_start, if that needs no call. */
+INLINE bool task_start_plainly(env_t *env, routine_t *co)
+{
+    if (unlikely(co->flags & (ROUTINE_MAIN | ROUTINE_SHARED | ROUTINE_MEASURED)) ||
+        !routine_stack_is_ready(env, co->grade))
+        return false;
+    routine_start_plainly(env, co, co->grade, task_main);
+    return true;
+}
 
 /* Gives a task its stack. If there is none, sets it aside for task_feed_starved. */
 bool task_start(env_t *env, routine_t *co);

@@ -13,23 +13,10 @@ struct wait *wait_of(routine_t *co)
 {
     if (likely(co->wait))
         return co->wait;
-    struct wait *wait;
-    if (co->flags & ROUTINE_MAIN)
-        wait = (struct wait *)co->env->main_room;
-    else if (!(co->flags & ROUTINE_SHARED))
-        wait = (struct wait *)co->stack->room;
-    else if (!(wait = pool_alloc(sizeof *wait)))
-        return NULL;
-    wait->own.co = co;
-    wait->own.queue = NULL;
-    wait->claim = WAIT_CLAIMED;
-    wait->plain = true;
-    wait->timed = false;
-    wait->fd = -1;
-    wait->other_count = wait->pins = 0;
-    wait->scratch = wait->timer = NULL;
-    wait->abandon.fn = wait->outer.fn = NULL;
-    return co->wait = wait;
+    void *memory = co->flags & ROUTINE_MAIN     ? co->env->main_room
+                   : co->flags & ROUTINE_SHARED ? pool_alloc(sizeof(struct wait))
+                                                : co->stack->room;
+    return memory ? wait_set_up(co, memory) : NULL;
 }
 
 void *wait_scratch(routine_t *co, size_t size)
@@ -287,12 +274,22 @@ void waitq_wake_one(env_t *env, struct list *queue, spin_t *held, int result)
 
 void waitq_wake_all(env_t *env, struct list *queue, spin_t *held, int result)
 {
-    while (!result && queue->first && waiter_wake_plainly(env, queue, waiter_of(queue->first)))
-        continue;
+    /* From both ends, so that two cache misses are under way at once. */
+    struct run_queue latest = {NULL, &latest.first};
+    while (!result && queue->first && waiter_wake_plainly(env, queue, waiter_of(queue->first)) &&
+           queue->first) {
+        struct waiter *last = waiter_of(queue->first->prev);
+        if (waiter_end_plainly(env, queue, last)) {
+            routine_set_state(last->co, ROUTINE_RUNNABLE);
+            queue_push_front(&latest, last->co);
+        }
+    }
     struct woken woken = {0};
     waitq_claim_all(env, queue, &woken);
     spin_drop(held);
     woken_wake(env, &woken, result);
+    if (latest.first)
+        queue_append(&env->runnable, &latest);
 }
 
 void sched_withdraw(env_t *env, routine_t *co)

@@ -58,6 +58,29 @@ struct wait {
     int64_t deadline; /* co_set_deadline's, with ALERT_DEADLINE */
 };
 
+INLINE struct wait *wait_set_up(routine_t *co, void *memory)
+{
+    struct wait *wait = memory;
+    wait->own.co = co;
+    wait->own.queue = NULL;
+    wait->claim = WAIT_CLAIMED;
+    wait->plain = true;
+    wait->timed = false;
+    wait->fd = -1;
+    wait->other_count = wait->pins = 0;
+    wait->scratch = wait->timer = NULL;
+    wait->abandon.fn = wait->outer.fn = NULL;
+    return co->wait = wait;
+}
+
+/* Whether sched_forget would have nothing to undo or free, on a private stack. */
+INLINE bool wait_holds_nothing(const routine_t *co)
+{
+    const struct wait *wait = co->wait;
+    return !wait || likely(!((uintptr_t)wait->timer | (uintptr_t)wait->scratch |
+                             (uintptr_t)wait->abandon.fn | (uintptr_t)wait->outer.fn));
+}
+
 /* The coroutine's wait state, or NULL if memory has run out. */
 struct wait *wait_of(routine_t *co);
 
@@ -104,9 +127,11 @@ int wait_on(env_t *env, struct list *queue, spin_t *held, const char *what, int6
             void *data);
 
 /* Whether wait_on_plainly may stand in for wait_on without a deadline. */
-INLINE bool wait_is_plain(const routine_t *co)
+INLINE bool wait_is_plain(routine_t *co)
 {
-    return likely(co->wait) && likely(co->started) && likely(!load_relaxed(&co->alerts));
+    if (unlikely(!co->started) || unlikely(load_relaxed(&co->alerts)))
+        return false;
+    return likely(co->wait) || (!(co->flags & ROUTINE_SHARED) && wait_set_up(co, co->stack->room));
 }
 
 INLINE int wait_on_plainly(env_t *env, struct list *queue, spin_t *held, const char *what,
@@ -195,9 +220,9 @@ INLINE void wait_wake(env_t *env, routine_t *co, int result)
     sched_ready(env, co);
 }
 
-/* Under the lock: claims and wakes with 0 in one step, if that needs no other lock and no atomic.
- */
-INLINE bool waiter_wake_plainly(env_t *env, struct list *queue, struct waiter *waiter)
+/* Under the lock: ends the wait with 0, if that needs no other lock and no atomic. The caller must
+ * then make the coroutine runnable. */
+INLINE bool waiter_end_plainly(env_t *env, struct list *queue, struct waiter *waiter)
 {
     routine_t *co = waiter->co;
     struct wait *wait = co->wait;
@@ -208,8 +233,16 @@ INLINE bool waiter_wake_plainly(env_t *env, struct list *queue, struct waiter *w
     store_relaxed(&wait->claim, WAIT_CLAIMED);
     co->ctx.result = 0;
     env->parked--;
-    sched_ready(env, co);
     return true;
+}
+
+INLINE bool waiter_wake_plainly(env_t *env, struct list *queue, struct waiter *waiter)
+{
+    routine_t *co = waiter->co;
+    bool ended = waiter_end_plainly(env, queue, waiter);
+    if (likely(ended))
+        sched_ready(env, co);
+    return ended;
 }
 
 /* Claimed coroutines, gathered under a lock to be woken after it. */

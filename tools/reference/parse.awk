@@ -57,6 +57,8 @@ function comment_ends(    title) {
     }
 }
 
+begun && !in_sections && !/^\/\* == / { next }
+
 /^\/\*/ {
     flush()
     in_comment = 1
@@ -78,6 +80,7 @@ in_comment {
 {
     # CO_ZERO only gives C++ its default values. Spaces keep the comments in line.
     sub(/ CO_ZERO;/, ";        ")
+    sub(/^CO_HOT /, "")
     sub(/ +$/, "")
     code = code $0 "\n"
     name = name_in($0)
