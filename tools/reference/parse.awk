@@ -80,7 +80,9 @@ in_comment {
 {
     # CO_ZERO only gives C++ its default values. Spaces keep the comments in line.
     sub(/ CO_ZERO;/, ";        ")
-    sub(/^CO_HOT /, "")
+    if (hot)
+        sub(/^       /, "")
+    hot = sub(/^CO_HOT /, "") && !/;/
     sub(/ +$/, "")
     code = code $0 "\n"
     name = name_in($0)
