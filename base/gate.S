@@ -39,6 +39,16 @@ LABEL(sys_gate_refuse)
     ret
 END(sys_gate_unless)
 
+/* For assembly. Entered by a jump, it makes the call at rdi and goes on at r12. */
+FUNCTION(sys_gate_onward)
+    .cfi_def_cfa_offset 0
+    .cfi_register %rip, %r12
+    mov 48(%rdi), %r9
+    LOAD_CALL
+    syscall
+    jmp *%r12
+END(sys_gate_onward)
+
 FUNCTION(sys_gate_clone)
     push %rbx
     .cfi_adjust_cfa_offset 8

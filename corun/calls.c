@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "corun/carrier.h"
+#include "corun/entry.h"
 #include "corun/futex.h"
 #include "corun/identity.h"
 #include "corun/probe.h"
@@ -372,6 +373,12 @@ static NOINLINE long call_emulate(long number, greg_t *registers)
     default:
         return io_call(&call);
     }
+}
+
+bool call_is_direct(const greg_t *registers, struct sys_call *direct)
+{
+    *direct = call_in(registers[ENTRY_NUMBER], registers);
+    return io_call_directly(direct);
 }
 
 /* After a real system call every return is mispredicted, so the busiest calls leave no frame here.

@@ -1,8 +1,10 @@
 #include "base/asm.h"
 #include "corun/entry.h"
+#include <asm/errno.h>
 
 /* Offsets in a gregset_t. */
 #define R11 24
+#define R12 32
 #define RBX 88
 #define RAX 104
 #define RSP 120
@@ -11,6 +13,8 @@
 #define UC_GREGS 40
 #define UC_FPREGS 224
 #define XSAVE_FEATURES 472
+#define VECTORS 256
+#define SYS_CALL_SIZE 56
 #define FRAME (RED_ZONE + 8 * (ENTRY_NUMBER + 2))
 
 /* The registers that carry a call's arguments, and those that C preserves. */
@@ -60,16 +64,32 @@ FUNCTION(entry_trampoline)
     mov %rsp, %rbx
     .cfi_def_cfa_register %rbx
     .cfi_rel_offset %rbx, RBX
-    sub $256, %rsp
+    .cfi_rel_offset %r12, R12
+    sub $VECTORS + SYS_CALL_SIZE, %rsp
     and $-16, %rsp
     .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
     movaps %xmm\n, 16*\n(%rsp)
     .endr
 
+    /* After a system call the processor may mispredict every return, so a call that needs nothing
+     * more of us is made from here. ENOTSOCK says that we had the descriptor wrong. */
     mov %rbx, %rdi
+    lea VECTORS(%rsp), %rsi
+    call call_is_direct
+    test %al, %al
+    jz 5f
+    lea VECTORS(%rsp), %rdi
+    lea 4f(%rip), %r12
+    jmp sys_gate_onward
+4:  mov R12(%rbx), %r12
+    mov %rax, RAX(%rbx)
+    cmp $-ENOTSOCK, %rax
+    setne %al
+    jne 6f
+5:  mov %rbx, %rdi
     call entry_call
 
-    .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+6:  .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
     movaps 16*\n(%rsp), %xmm\n
     .endr
     mov %rbx, %rsp

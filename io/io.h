@@ -43,6 +43,9 @@ long io_sendto(int fd, const void *buffer, size_t size, int flags, const struct 
                socklen_t length);
 long io_recvmsg(int fd, struct msghdr *message, int flags);
 long io_sendmsg(int fd, const struct msghdr *message, int flags);
+/* If the call moves bytes on a non-blocking socket, turns it into one that the caller may just
+ * make. Should that give -ENOTSOCK, the original must be made as usual. */
+bool io_call_directly(struct sys_call *call);
 
 /* io/batch.c */
 long io_recvmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags,

@@ -163,6 +163,23 @@ long io_write(int fd, const void *buffer, size_t size)
     return write_bytes(fd, buffer, size, 0, false);
 }
 
+bool io_call_directly(struct sys_call *call)
+{
+    long number = call->number, *arg = call->arg;
+    bool unadorned = (number == SYS_read && arg[2]) || number == SYS_write;
+    if (!unadorned && number != SYS_recvfrom && number != SYS_sendto)
+        return false;
+    const struct fd_entry *entry = fd_find((int)arg[0]);
+    if (!entry || !is_surely_nonblocking(entry) || !everyday_socket((int)arg[0]))
+        return false;
+    /* These two take a shorter way through the kernel. */
+    if (unadorned)
+        *call = (struct sys_call){number == SYS_read ? SYS_recvfrom : SYS_sendto,
+                                  {arg[0], arg[1], arg[2]}};
+    arg[3] |= MSG_DONTWAIT;
+    return true;
+}
+
 static long vector_transfer(int fd, enum direction direction, const struct iovec *vector, int count,
                             off_t offset, int flags)
 {
