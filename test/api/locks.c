@@ -42,6 +42,37 @@ STACK_TEST(a_signal_wakes_the_oldest_waiter_and_a_broadcast_all)
     EXPECT_OK(co_cond_free(cond));
 }
 
+static void *await_signal_timed(void *letter)
+{
+    EXPECT_OK(co_cond_timedwait(cond, 60000));
+    return note_arg(letter);
+}
+
+/* Every mix of timed and untimed waiters; and each in turn is then taken out of the run queue. */
+STACK_TEST(a_broadcast_keeps_the_order_of_arrival)
+{
+    enum { WAITERS = 6 };
+    cond = co_cond_alloc();
+    for (int mix = 0; mix < WAITERS << WAITERS; mix++) {
+        stCoRoutine_t *waiters[WAITERS];
+        for (int i = 0; i < WAITERS; i++)
+            waiters[i] = start(STACKS, mix >> i & 1 ? await_signal_timed : await_signal,
+                               AS_POINTER('a' + i));
+        EXPECT_OK(co_spawn(NULL, NULL, note_arg, AS_POINTER('<')) || co_cond_broadcast(cond));
+        EXPECT_OK(co_spawn(NULL, NULL, note_arg, AS_POINTER('>')));
+        int gone = mix >> WAITERS;
+        co_release(waiters[gone]);
+        waiters[gone] = NULL;
+        run_loop();
+        char expected[] = "<abcdef>";
+        memmove(expected + 1 + gone, expected + 2 + gone, WAITERS + 1 - gone);
+        EXPECT_NOTES(expected);
+        for (int i = 0; i < WAITERS; i++)
+            co_release(waiters[i]);
+    }
+    EXPECT_OK(co_cond_free(cond));
+}
+
 static void *signal_cond(void *unused)
 {
     (void)unused;

@@ -45,6 +45,25 @@ static actor_t start_holder(int how)
     return holder;
 }
 
+static pthread_spinlock_t spin_lock;
+
+static void sleep_under_the_spin_lock(int number)
+{
+    EXPECT_OK(pthread_spin_lock(&spin_lock));
+    EXPECT_EQ(count_add(&inside, 1), 1);
+    EXPECT_OK(usleep(1000));
+    total += number;
+    count_add(&inside, -1);
+    EXPECT_OK(pthread_spin_unlock(&spin_lock));
+}
+
+SCENARIO(spin_lock_lets_its_holder_run)
+{
+    EXPECT_OK(pthread_spin_init(&spin_lock, PTHREAD_PROCESS_PRIVATE));
+    actors_run(3, sleep_under_the_spin_lock);
+    EXPECT_EQ(total, 3);
+}
+
 SCENARIO_LOOP(mutex_waits_for_its_holder, MUTEX_TYPES)
 {
     make_mutex(variant);

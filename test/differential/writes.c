@@ -3,6 +3,7 @@
 
 #include <limits.h>
 #include <sys/uio.h>
+#include <termios.h>
 
 static link_t shared;
 
@@ -120,6 +121,35 @@ SCENARIO(only_msg_nosignal_holds_back_sigpipe)
     for (int spelling = 0; spelling < WRITES; spelling++)
         EXPECT_FAILS(write_as(spelling, link.out, "x", 1, 0), EPIPE);
     EXPECT_EQ(signals_handled, WRITES);
+}
+
+/* Several times, since the launcher takes another path once it has seen a call. */
+SCENARIO_LOOP(nonblocking_socket_answers_at_once, READS)
+{
+    int ends[2];
+    char byte;
+    EXPECT_OK(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends));
+    for (int round = 0; round < 3; round++) {
+        EXPECT_FAILS(read_as(variant, ends[round % 2], &byte, 1, 0), EAGAIN);
+        EXPECT_EQ(write_as(variant % WRITES, ends[1 - round % 2], &"abc"[round], 1, 0), 1);
+        EXPECT_EQ(read_as(variant, ends[round % 2], &byte, 1, 0), 1);
+        EXPECT_EQ(byte, 'a' + round);
+    }
+    count_signal(SIGPIPE);
+    EXPECT_OK(close(ends[0]));
+    for (int round = 1; round <= 3; round++) {
+        EXPECT_FAILS(write_as(variant % WRITES, ends[1], "x", 1, 0), EPIPE);
+        EXPECT_EQ(signals_handled, round);
+    }
+}
+
+SCENARIO(tcdrain_works_on_a_terminal_alone)
+{
+    link_t terminal = link_open(PTY_OUTPUT);
+    send_text(terminal.out, "abc");
+    EXPECT_OK(tcdrain(terminal.out));
+    receive_text(terminal.in, "abc");
+    EXPECT_FAILS(tcdrain(link_open(PIPE).out), ENOTTY);
 }
 
 enum { WRITERS = 3, RECORDS = 40, RECORD = PIPE_BUF - 1 };

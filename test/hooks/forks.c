@@ -27,7 +27,7 @@ static void finish_both(int fd)
     EXPECT_EQ(finished, 2);
 }
 
-SCENARIO(parked_tasks_go_on_in_both_processes)
+SCENARIO_LOOP(parked_tasks_go_on_in_both_processes, 2)
 {
     shared = link_open(TCP);
     reader = actor_start(read_then_count, shared.in);
@@ -36,7 +36,12 @@ SCENARIO(parked_tasks_go_on_in_both_processes)
     co_sched_yield();
     /* With hooks off this thread stands still, so that only the child's reader gets its byte. */
     co_disable_hook_sys();
-    child_join(child_start(finish_both, shared.out));
+    pid_t child = MUST(variant ? _Fork() : fork());
+    if (!child) {
+        finish_both(shared.out);
+        _exit(0);
+    }
+    child_join(child);
     co_enable_hook_sys();
     EXPECT_LT(finished, 2);
     finish_both(shared.out);

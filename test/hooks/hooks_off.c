@@ -92,7 +92,7 @@ SCENARIO(setting_other_flags_does_not_make_accept_hold_the_thread)
     expect_accept_to_park();
 }
 
-enum { EXECS = 6, LAUNCHES = EXECS + 4 };
+enum { EXECS = 8, LAUNCHES = EXECS + 4 };
 static char *arguments[] = {"sh", "-c", NULL, NULL};
 
 static void exec_as(int way)
@@ -107,6 +107,10 @@ static void exec_as(int way)
         execl("/bin/sh", "sh", "-c", arguments[2], NULL);
     else if (way == 4)
         execlp("sh", "sh", "-c", arguments[2], NULL);
+    else if (way == 5)
+        execle("/bin/sh", "sh", "-c", arguments[2], NULL, environ);
+    else if (way == 6)
+        execvpe("sh", arguments, environ);
     else
         fexecve(open("/bin/sh", O_RDONLY), arguments, environ);
     FAIL("exec failed");

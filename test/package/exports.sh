@@ -7,7 +7,7 @@ set -eu
 
 {
     grep -v '^#' packaging/exports.txt | tr ' ' '\n'
-    sed -n 's/^[a-z][A-Za-z_ ]* \**\(co_[a-z_]*\) \{0,1\}(.*/\1/p' co_routine.h
+    sed -n 's/^[A-Za-z][A-Za-z_ ]* \**\(co_[a-z_]*\) \{0,1\}(.*/\1/p' co_routine.h
 } | grep . | sort >"$scratch/reviewed"
 
 # Usage: compare READELF_OPTION LIBRARY
