@@ -10,6 +10,8 @@
 #define INLINE static inline __attribute__((always_inline))
 #define NOINLINE __attribute__((noinline))
 #define COLD __attribute__((cold, noinline))
+/* For a signal handler that ThreadSanitizer does not know of, and the fields of libc's locks. */
+#define NO_TSAN __attribute__((no_sanitize("thread")))
 #define EXPORT __attribute__((visibility("default")))
 /* Lets other files reach a variable directly, not through the global offset table. */
 #define INTERNAL __attribute__((visibility("hidden")))

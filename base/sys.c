@@ -10,9 +10,9 @@ extern INTERNAL const char sys_gate_test[], sys_gate_done[], sys_gate_refuse[];
 
 THREAD_LOCAL int sys_interrupted;
 
-void sys_interrupt(void *signal_context)
+NO_TSAN void sys_interrupt(void *signal_context)
 {
-    store_relaxed(&sys_interrupted, 1);
+    sys_interrupted = 1;
     mcontext_t *registers = &((ucontext_t *)signal_context)->uc_mcontext;
 #ifdef __x86_64__
     greg_t *next = &registers->gregs[REG_RIP];

@@ -49,6 +49,31 @@ INLINE bool sys_failed(long result)
 typedef uint64_t signal_set;
 #define SIGNAL_BIT(number) ((signal_set)1 << ((number)-1))
 
+/* Sets the kernel thread's real mask. `former` may be NULL. */
+INLINE void mask_replace(signal_set mask, signal_set *former)
+{
+    sys(rt_sigprocmask, SIG_SETMASK, &mask, former, sizeof mask);
+}
+
+/* The kernel's struct sigaction. */
+struct action {
+    void (*handler)(int, siginfo_t *, void *);
+    unsigned long flags;
+    void (*restorer)(void);
+    signal_set mask;
+};
+
+#define action_has_handler(action) ((uintptr_t)(action)->handler > (uintptr_t)SIG_IGN)
+
+INLINE long kernel_action(int number, const struct action *action, struct action *old)
+{
+    return sys(rt_sigaction, number, action, old, sizeof(signal_set));
+}
+
+/* On x86-64 a handler needs this flag, and this restorer. */
+enum { ACTION_HAS_RESTORER = 0x04000000 };
+INTERNAL void sys_gate_sigreturn(void);
+
 /* Zeroed memory that costs nothing until it is touched, or NULL. */
 void *sys_map(size_t size);
 /* The same, at a multiple of `size`, which is a power of two. */

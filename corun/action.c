@@ -5,25 +5,16 @@
 #include "corun/signal.h"
 #include "corun/stats.h"
 
-enum { FLAG_RESTORER = 0x04000000 };
-
 #define IGNORED_BY_DEFAULT                                                                         \
     (SIGNAL_BIT(SIGCHLD) | SIGNAL_BIT(SIGURG) | SIGNAL_BIT(SIGWINCH) | SIGNAL_BIT(SIGCONT))
 #define STOPPING                                                                                   \
     (SIGNAL_BIT(SIGTSTP) | SIGNAL_BIT(SIGTTIN) | SIGNAL_BIT(SIGTTOU) | SIGNAL_BIT(SIGSTOP))
-
-INTERNAL void sys_gate_sigreturn(void);
 
 static struct action actions[LAST_SIGNAL + 1];
 
 static bool is_ignored(const struct action *action)
 {
     return (void *)action->handler == (void *)SIG_IGN;
-}
-
-static long kernel_action(int number, const struct action *action, struct action *old)
-{
-    return sys(rt_sigaction, number, action, old, sizeof(signal_set));
 }
 
 /* Whether the kernel has our handler. */
@@ -44,7 +35,7 @@ static void action_install(int number)
         bool direct = SIGNAL_BIT(number) & FAULT_SIGNALS || number == SIGNAL_POKE;
         action = (struct action){
             .handler = entry_signal,
-            .flags = SA_SIGINFO | SA_RESTART | FLAG_RESTORER |
+            .flags = SA_SIGINFO | SA_RESTART | ACTION_HAS_RESTORER |
                      (action.flags & (SA_NOCLDSTOP | SA_NOCLDWAIT)) | (direct ? SA_NODEFER : 0) |
                      (number == SIGSEGV || number == SIGBUS ? SA_ONSTACK : 0),
             .restorer = sys_gate_sigreturn,

@@ -3,14 +3,14 @@
 #ifndef CORUN_CARRIER_H
 #define CORUN_CARRIER_H
 
-#include "base/sys.h"
+#include "io/interrupt.h"
 #include "routine/routine.h"
 
 #include <ucontext.h>
 
-/* glibc keeps this signal for setuid between its threads, which never reaches the kernel here. It
- * brings a carrier its time slice, and requests from the others. */
-enum { SIGNAL_POKE = 33 };
+/* glibc's own use of this signal never reaches the kernel here. It also brings a carrier its time
+ * slice, and requests from the others. */
+#define SIGNAL_POKE SIGNAL_INTERRUPT
 
 struct carrier {
     struct link link;

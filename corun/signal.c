@@ -276,6 +276,9 @@ void signals_adopt(struct thread *first, signal_set mask)
     memset(open_counts, 0, sizeof open_counts);
     first->mask = mask;
     mask_count(first, mask);
+    /* What the kernel already holds for this thread can be taken on no other carrier. */
+    if (signals_pending())
+        thread_pin();
     carrier_self->mask_stale = true;
 }
 

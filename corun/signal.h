@@ -17,25 +17,6 @@ enum { LAST_SIGNAL = 64, STACK_AUTODISARM = (int)(1U << 31) };
 /* The kernel aims these at the thread that caused them, so we must always hear of them. */
 #define NEVER_BLOCKED (FAULT_SIGNALS | SIGNAL_BIT(SIGPIPE) | SIGNAL_BIT(SIGXFSZ))
 
-/* Sets the kernel thread's real mask. `former` may be NULL. */
-INLINE void mask_replace(signal_set mask, signal_set *former)
-{
-    sys(rt_sigprocmask, SIG_SETMASK, &mask, former, sizeof mask);
-}
-
-/* The kernel's struct sigaction. */
-struct action {
-    void (*handler)(int, siginfo_t *, void *);
-    unsigned long flags;
-    void (*restorer)(void);
-    signal_set mask;
-};
-
-INLINE bool action_has_handler(const struct action *action)
-{
-    return (uintptr_t)action->handler > (uintptr_t)SIG_IGN;
-}
-
 /* corun/action.c */
 
 /* Takes over the kernel's dispositions. */

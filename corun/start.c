@@ -6,7 +6,6 @@
 #include "corun/patch.h"
 #include "corun/signal.h"
 #include "corun/stats.h"
-#include "io/interrupt.h"
 #include "io/io.h"
 #include "poll/fd.h"
 #include "workers/group.h"
@@ -58,7 +57,6 @@ static bool try_activate(void)
     mask_replace(~(signal_set)0, &mask);
     sys(sigaltstack, NULL, &alternate_stack);
     patch_prepare();
-    interrupt_signal_given = SIGNAL_POKE;
     io_all_threads_are_coroutines = fd_calls_outlive_close = true;
     env_request_handler = collect_for_loop;
     env_t *env = carrier_adopt();

@@ -6,9 +6,6 @@
 #include "hook/hook.h"
 #include "sync/address.h"
 
-/* For reading the fields of libc's locks, which other threads change. */
-#define NO_TSAN __attribute__((no_sanitize("thread")))
-
 struct contest {
     const char *what;
     /* EBUSY means wait. */

@@ -51,9 +51,6 @@ static void job_perform(struct helper *self, struct job *job)
     job->state = JOB_RUNNING;
     job->helper = self;
     spin_drop(&pool.lock);
-    if (lane == LANE_ENDLESS)
-        sys(rt_sigprocmask, SIG_UNBLOCK, &(signal_set){SIGNAL_BIT(job->signal)}, NULL,
-            sizeof(signal_set));
     job->run(job);
 
     spin_take(&pool.lock);
@@ -155,8 +152,7 @@ static bool job_leave(struct job *job)
     } else if (job->state == JOB_RUNNING && job->discard) {
         job->state = JOB_DISOWNED;
     } else if (job->state == JOB_RUNNING && job->lane == LANE_ENDLESS && !exchange(&job->stop, 1)) {
-        interrupt_signal(); /* puts our handler back, if the program has reset it */
-        sys(tgkill, sys(getpid, 0), job->helper->thread_id, job->signal);
+        interrupt_thread(job->helper->thread_id);
     }
     return job->state != JOB_RUNNING;
 }
@@ -204,8 +200,6 @@ int job_run(struct job *job, const char *what, int *interrupted)
     routine_t *co = routine_peek();
     struct wait *wait = wait_of(co);
     int error = wait ? wait_check(co) : ENOMEM;
-    if (!error && job->lane == LANE_ENDLESS && !(job->signal = interrupt_signal()))
-        error = EAGAIN;
     if (error || (error = job_submit(job))) {
         if (job->discard)
             job->discard(job);

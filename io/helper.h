@@ -25,7 +25,7 @@ struct job {
     /* The rest is ours. */
     struct link link;
     enum { JOB_QUEUED, JOB_RUNNING, JOB_DONE, JOB_DISOWNED, JOB_LOST } state;
-    int stop, signal; /* for sys_gate_unless, in LANE_ENDLESS */
+    int stop; /* for sys_gate_unless, in LANE_ENDLESS */
     routine_t *parked;
     struct helper *helper;
 };

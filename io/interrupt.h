@@ -4,14 +4,16 @@
 
 #include "base/sys.h"
 
-/* Set by a caller that has its own signal for this, whose handler calls sys_interrupt. */
-extern INTERNAL int interrupt_signal_given;
+/* glibc's signal for setuid between threads, so no program can block, catch or await it. glibc
+ * heeds only what tgkill sends. The preload library has its own handler, which must call
+ * sys_interrupt. */
+enum { SIGNAL_INTERRUPT = 33 };
 
-/* A signal that breaks off sys_gate_unless and does nothing else, or 0 if none is free. */
-int interrupt_signal(void);
+/* Breaks off the sys_gate_unless of a kernel thread whose `stop` has been set. */
+void interrupt_thread(long thread_id);
 
 /* Makes a call that should not block. If it does, it is broken off after `patience` nanoseconds,
- * with -ERESTART or a short count. */
+ * with -ERESTART or a short count. In the library, the program's signals are blocked meanwhile. */
 long call_briefly(const struct sys_call *call, int64_t patience);
 
 #endif

@@ -1,6 +1,7 @@
 /* Reading and writing pipes, terminals, and descriptors such as eventfd. */
 #include "io/helper.h"
 #include "io/interrupt.h"
+#include "io/io.h"
 #include "io/request.h"
 
 #include <fcntl.h>
@@ -12,6 +13,7 @@
 /* A timer that ends before the kernel's next tick costs several times as much to set. */
 #define FIRST_PATIENCE (10 * MILLISECOND)
 #define SHORT_PATIENCE (200 * MICROSECOND)
+#define MOST_PATIENCE (20 * MILLISECOND)
 
 /* True of eventfd, timerfd and signalfd. */
 static bool has_no_type(int fd)
@@ -39,8 +41,15 @@ static long call_polled(int fd, enum direction direction, struct sys_call call, 
     return call_briefly(&call, patience);
 }
 
+/* With SIGTTIN blocked, a read from the background fails where it should stop the process. A read
+ * of nothing does just that part. */
+static long job_control(int fd)
+{
+    return sys(read, fd, &(char){0}, 0);
+}
+
 /* Another thread or process may get in between poll and the call, which then blocks until it is
- * broken off. Patience grows, so that a device which poll always calls ready gets to finish. */
+ * broken off. A device that poll always calls ready is left to a helper in the end. */
 static long attempt_polled(int fd, struct fd_entry *entry, const struct request *request)
 {
     int count;
@@ -48,12 +57,20 @@ static long attempt_polled(int fd, struct fd_entry *entry, const struct request 
     if (is_nonblocking(fd, entry))
         return sys_make(&call);
     enum direction direction = request->direction;
+    bool terminal = load_relaxed(&entry->kind) == KIND_TERMINAL;
+    bool may_stop = terminal && !io_all_threads_are_coroutines;
     int64_t patience = entry_knows(entry, KNOWN_CONTESTED) ? SHORT_PATIENCE : FIRST_PATIENCE;
     for (; events_now(fd, direction == IN ? POLLIN : POLLOUT); patience *= 2) {
+        if (patience > MOST_PATIENCE)
+            return helper_call(LANE_ENDLESS, "device", &call, count);
         long result = call_polled(fd, direction, call, patience);
-        if (result != -ERESTART)
+        if (result == -ERESTART)
+            fetch_or(&entry->known, KNOWN_CONTESTED);
+        if (result == -EIO && may_stop && !(result = job_control(fd)))
+            may_stop = false;
+        /* The preload library may have a SIGTTIN to deliver, and then makes the call again. */
+        else if (result != -ERESTART || (terminal && io_all_threads_are_coroutines))
             return result;
-        fetch_or(&entry->known, KNOWN_CONTESTED);
     }
     /* eventfd and its kin refuse a buffer that cannot hold a record, and do not wait first. */
     bool too_short = direction == IN && count == 1 &&

@@ -3,6 +3,7 @@
 
 #include <limits.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/wait.h>
 
 enum { RACES = 200 };
@@ -65,17 +66,85 @@ SCENARIO_LOOP(write_that_loses_its_room_holds_up_nobody, ENDING_STREAMS - PIPE)
     race_a_process();
 }
 
-/* As a daemon does when it starts. */
-SCENARIO(lost_race_survives_a_reset_of_every_signal)
+/* As a daemon does that takes its signals from a signalfd. */
+SCENARIO(lost_race_leaves_the_programs_signals_alone)
 {
     shared = link_open(FIFO);
-    send_text(shared.out, "x");
-    receive_text(shared.in, "x");
-    for (int number = SIGRTMIN; number <= SIGRTMAX; number++)
-        (void)signal(number, SIG_DFL);
-    sigset_t all;
-    sigfillset(&all);
-    sigdelset(&all, SIGALRM);
-    EXPECT_OK(pthread_sigmask(SIG_BLOCK, &all, NULL));
+    for (int number = SIGRTMIN; number <= SIGRTMAX - 4 * is_emulated(); number++) {
+        block_signal(number);
+        EXPECT_OK(pthread_sigqueue(pthread_self(), number, (union sigval){0}));
+    }
     race_a_process();
+    for (int number = SIGRTMIN; number <= SIGRTMAX - 4 * is_emulated(); number++) {
+        sigset_t set = block_signal(number);
+        EXPECT_EQ(sigtimedwait(&set, NULL, &(struct timespec){0}), number);
+    }
+}
+
+static void dawdle(int number)
+{
+    (void)number;
+    EXPECT_OK(poll(NULL, 0, 1));
+}
+
+SCENARIO(lost_race_is_broken_off_among_slow_handlers)
+{
+    shared = link_open(FIFO);
+    struct sigaction action = {.sa_handler = dawdle, .sa_flags = SA_RESTART};
+    sigfillset(&action.sa_mask);
+    EXPECT_OK(sigaction(SIGVTALRM, &action, NULL));
+    timer_t timer;
+    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGVTALRM};
+    EXPECT_OK(timer_create(CLOCK_MONOTONIC, &event, &timer));
+    EXPECT_OK(timer_settime(timer, 0, &(struct itimerspec){{0, 3000000}, {0, 3000000}}, NULL));
+    race_a_process();
+    EXPECT_OK(timer_delete(timer));
+}
+
+static void stay_idle(int fd)
+{
+    receive_text(fd, "x");
+}
+
+/* libc tells its other threads by the signal that also breaks calls off. */
+SCENARIO(change_of_ids_reaches_every_thread_after_a_race)
+{
+    link_t release = link_open(UNIX_STREAM);
+    shared = link_open(FIFO);
+    pthread_t thread = thread_start(stay_idle, release.in);
+    race_a_process();
+    EXPECT_OK(setgid(getgid()));
+    send_text(release.out, "x");
+    thread_join(thread);
+}
+
+static void read_from_the_background(int handled)
+{
+    char line[2];
+    EXPECT_OK(setpgid(0, 0));
+    if (handled)
+        count_signal(SIGTTIN);
+    else
+        EXPECT(signal(SIGTTIN, SIG_DFL) != SIG_ERR);
+    EXPECT_FAILS(read(shared.in, line, sizeof line), EINTR);
+    EXPECT_EQ(signals_handled, 1);
+}
+
+static void lead_a_session(int handled)
+{
+    MUST(setsid());
+    EXPECT_OK(ioctl(shared.in, TIOCSCTTY, 0));
+    send_text(shared.out, "x\n");
+    pid_t job = child_start(read_from_the_background, handled);
+    int status;
+    EXPECT_EQ(waitpid(job, &status, WUNTRACED), job);
+    if (WIFSTOPPED(status))
+        EXPECT_OK(kill(job, SIGKILL));
+    EXPECT(handled ? !status : WIFSTOPPED(status) && WSTOPSIG(status) == SIGTTIN);
+}
+
+SCENARIO_LOOP(terminal_read_from_the_background_raises_sigttin, 2)
+{
+    shared = link_open(PTY_INPUT);
+    child_join(child_start(lead_a_session, variant));
 }
