@@ -63,7 +63,8 @@ END(coctx_swap_balanced)
 
 FUNCTION(coctx_swap_via)
     SAVE
-    mov %rcx, %rsp
+    test %rcx, %rcx
+    cmovnz %rcx, %rsp
     mov %rsi, %rbx
     mov %rsi, %rdi
     call *%rdx
@@ -134,8 +135,9 @@ END(coctx_swap)
 
 FUNCTION(coctx_swap_via)
     SAVE
+    cbz x3, 1f
     mov sp, x3
-    mov x19, x1
+1:  mov x19, x1
     mov x0, x1
     blr x2
     mov x0, x19

@@ -40,7 +40,8 @@ int coctx_swap(struct coctx *from, const struct coctx *to);
  * calls, every return is predicted. */
 int coctx_swap_balanced(struct coctx *from, const struct coctx *to);
 
-/* Like coctx_swap, but calls between(to) on the stack at `sp` once `from` has been saved. */
+/* Like coctx_swap, but calls between(to) once `from` has been saved: on the stack at `sp`, or with
+ * NULL on the present one. */
 int coctx_swap_via(struct coctx *from, struct coctx *to, void (*between)(struct coctx *), void *sp);
 
 /* Continues the context `to`, and saves nothing. It has the type of a coroutine's function. */

@@ -133,7 +133,8 @@ class Coroutine:
         """How far its frames are from where they ran."""
         if not self.has("SHARED") or self.fields["share"]["occupant"] == self.fields.address:
             return 0
-        return int(self.fields["saved"]["bytes"].address) - int(self.fields["ctx"]["sp"])
+        saved = self.fields["saved"]
+        return int(saved) + int(saved["offset"]) - int(self.fields["ctx"]["sp"])
 
     def runs_on(self, thread: Any) -> bool:
         if self.runtime.carriers:

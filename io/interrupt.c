@@ -46,7 +46,7 @@ long call_briefly(const struct sys_call *call, int64_t patience)
     event._sigev_un._tid = (int)sys(gettid, 0);
     /* A handler of the program's could take the interruption in the call's place, or jump away from
      * the timer. The preload library runs none before we have returned. */
-    signal_set mask;
+    signal_set mask = 0;
     if (!io_all_threads_are_coroutines)
         mask_replace(~SIGNAL_BIT(SIGNAL_INTERRUPT), &mask);
     handler_ensure();

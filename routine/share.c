@@ -17,10 +17,16 @@ struct stShareStack_t {
     struct share_slot slots[];
 };
 
+/* The frames end where the block does, as they end at the top of the stack. So all but small ones
+ * lie alike on cache lines in both places, and copy faster. */
 struct saved_frames {
-    size_t capacity; /* of the whole block */
-    char bytes[];
+    uint32_t capacity, offset; /* of the whole block, and of the frames in it */
 };
+
+INLINE char *saved_bytes(const routine_t *co)
+{
+    return (char *)co->saved + co->saved->offset;
+}
 
 static size_t set_size(int count)
 {
@@ -125,7 +131,8 @@ INLINE char *saved_fit(routine_t *co, size_t size)
     if (unlikely(!co->saved || co->saved->capacity < needed ||
                  co->saved->capacity > 4 * needed + ALWAYS_KEPT))
         saved_resize(co, needed);
-    return co->saved->bytes;
+    co->saved->offset = co->saved->capacity - size;
+    return saved_bytes(co);
 }
 
 static COLD void occupy_watched(routine_t *co, routine_t *occupant, struct stack *stack)
@@ -138,7 +145,7 @@ static COLD void occupy_watched(routine_t *co, routine_t *occupant, struct stack
     }
     annotate_stack_reuse(stack->low, co->ctx.sp, top);
     if (co->saved)
-        annotate_frames_restore(co->ctx.sp, co->saved->bytes, top - co->ctx.sp);
+        annotate_frames_restore(co->ctx.sp, saved_bytes(co), top - co->ctx.sp);
 }
 
 void share_occupy(struct coctx *ctx)
@@ -157,5 +164,5 @@ void share_occupy(struct coctx *ctx)
         memcpy(saved_fit(occupant, size), occupant->ctx.sp, size);
     }
     if (co->saved)
-        memcpy(ctx->sp, co->saved->bytes, top - ctx->sp);
+        memcpy(ctx->sp, saved_bytes(co), top - ctx->sp);
 }

@@ -32,8 +32,9 @@ INLINE int transfer(env_t *env, routine_t *from, routine_t *to, void (*occupy)(s
     static THREAD_LOCAL struct coctx discarded;
     struct coctx *saved = from ? &from->ctx : &discarded;
     if (to->flags & ROUTINE_SHARED && to->share->occupant != to) {
-        if (!from || from->share == to->share)
-            return coctx_swap_via(saved, &to->ctx, occupy, spare_stack(env));
+        bool in_the_way = !from || from->share == to->share;
+        if (in_the_way || !deep)
+            return coctx_swap_via(saved, &to->ctx, occupy, in_the_way ? spare_stack(env) : NULL);
         occupy(&to->ctx);
     }
     return (deep ? coctx_swap_balanced : coctx_swap)(saved, &to->ctx);
