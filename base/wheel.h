@@ -7,7 +7,7 @@
 #include "base/list.h"
 
 enum {
-    WHEEL_TICK_BITS = 14, /* 16 microseconds */
+    WHEEL_TICK_BITS = 13, /* 8 microseconds */
     WHEEL_SLOT_BITS = 8,
     WHEEL_LEVELS = 7, /* enough for 63 bits of nanoseconds */
     WHEEL_SLOTS = WHEEL_LEVELS << WHEEL_SLOT_BITS,

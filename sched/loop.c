@@ -12,8 +12,8 @@
 #define CALLBACK_INTERVAL (800 * MICROSECOND)
 /* A stack that nobody has needed for one whole interval goes back to the system. */
 #define TRIM_INTERVAL (500 * MILLISECOND)
-#define CROWD_LATE (15 * MICROSECOND)
-#define FUTEX_EARLY (12 * MICROSECOND)
+#define CROWD_LATE (30 * MICROSECOND)
+#define FUTEX_EARLY (8 * MICROSECOND)
 enum { CROWD = 2048, CROWD_WITH_IO = 128, KEPT_STACK_BYTES = 2 << 20, KEPT_SPARES = 1024 };
 
 static bool caches_large(const env_t *env)
