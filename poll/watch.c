@@ -60,7 +60,8 @@ static long watch_control(struct watcher *watcher, int operation, int fd)
                              (uint64_t)watch->generation << 32 | fd);
 }
 
-/* A waiter's data is the events that it wants. Each loop serves its own waiters. */
+/* A waiter's data is the events that it wants; UINT32_MAX stands for no event in particular. Each
+ * loop serves its own waiters. */
 INLINE void queue_claim(env_t *env, env_t *home, struct list *queue, uint32_t events, bool all,
                         struct woken *woken)
 {
@@ -69,6 +70,8 @@ INLINE void queue_claim(env_t *env, env_t *home, struct list *queue, uint32_t ev
         if (waiter->co->env != home || !(((uintptr_t)waiter->data | FAILURE_EVENTS) & events) ||
             !waiter_claim(env, waiter))
             continue;
+        if (events != UINT32_MAX && !woken->first)
+            waiter->data = (void *)((uintptr_t)waiter->data | events << WATCH_HEARD_SHIFT);
         woken_add(woken, waiter);
         if (!all)
             return;

@@ -4,6 +4,9 @@
 
 #include "poll/fd.h"
 
+/* A watcher that is the first to be woken by an event finds it this far up in its waiter's data. */
+enum { WATCH_HEARD_SHIFT = 16 };
+
 /* Makes sure that the loop hears of `events` on `fd`. False if it cannot: the file is not pollable,
  * or descriptors or memory have run out. */
 bool watch_arm(env_t *env, int fd, struct fd_entry *entry, uint32_t events);

@@ -86,11 +86,6 @@ SCENARIO(bad_arguments_to_polls_fail_at_once)
     EXPECT_FAILS(epoll_wait(link_open(PIPE).in, &event, 1, -1), EINVAL);
 }
 
-static void shut_output(int fd)
-{
-    EXPECT_OK(shutdown(fd, SHUT_WR));
-}
-
 static short awaited(int fd, short events)
 {
     struct pollfd one = {fd, events, 0};
@@ -110,6 +105,21 @@ SCENARIO(poll_reports_hang_ups_and_errors)
     cue_write(link.out, "not a hang-up");
     cue(shut_output, link.out);
     EXPECT_EQ(awaited(link.in, POLLRDHUP), POLLRDHUP);
+}
+
+/* An earlier wait has asked for more, which the later ones must not report. */
+SCENARIO_LOOP(woken_poll_reports_just_what_was_asked, STREAM_SOCKETS)
+{
+    link_t link = link_open(variant);
+    struct pollfd one = {link.in, POLLIN | POLLRDNORM | POLLRDHUP, 0};
+    cue_write(link.out, "x");
+    EXPECT_EQ(PARKS(poll(&one, 1, -1)), 1);
+    EXPECT_EQ(one.revents, POLLIN | POLLRDNORM);
+    receive_text(link.in, "x");
+    one.events = POLLIN;
+    cue(shut_output, link.out);
+    EXPECT_EQ(PARKS(poll(&one, 1, -1)), 1);
+    EXPECT_EQ(one.revents, POLLIN);
 }
 
 SCENARIO(poll_finds_one_among_hundreds)

@@ -82,11 +82,6 @@ static void reconnect(end_t *end)
     record(0, "new %s", kind_names[kind]);
 }
 
-static void shut_output(int fd)
-{
-    EXPECT_OK(shutdown(fd, SHUT_WR));
-}
-
 static void shut(end_t *end)
 {
     if (kind != UNIX_DGRAM && !peer(end)->at_end) {

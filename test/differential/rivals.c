@@ -4,49 +4,82 @@
 #include <limits.h>
 #include <poll.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 
-enum { RACES = 200 };
+enum { MOST_RACES = 4000, MOST_LOSSES = 100 };
 
 static link_t shared;
 static bool for_room;
-static int races_run;
+static struct {
+    int begun, lost, over;
+} * races; /* shared with the rival */
 
 /* A byte to read, or a page to write. */
-static void prize_move(bool writing)
+static bool prize_try(bool writing)
 {
     char buffer[PIPE_BUF] = {0};
     size_t size = for_room ? sizeof buffer : 1;
-    EXPECT_EQ(writing ? write(shared.out, buffer, size) : read(shared.in, buffer, size), size);
+    return (writing ? write(shared.out, buffer, size) : read(shared.in, buffer, size)) > 0;
 }
 
-/* Ends by itself if the test does not end it. */
+static void prize_move(bool writing)
+{
+    EXPECT(prize_try(writing));
+}
+
+/* Takes at most one prize a race, and ends by itself if the test does not end it. */
 static void snatch(int seconds)
 {
+    EXPECT(signal(SIGALRM, SIG_DFL) != SIG_ERR);
     alarm(seconds);
     struct pollfd prize = {for_room ? shared.out : shared.in, for_room ? POLLOUT : POLLIN, 0};
-    for (;;)
-        if (poll(&prize, 1, 0) > 0)
-            prize_move(for_room);
+    /* Asleep in a call it would be too slow, so where it can it has an open file that never waits.
+     */
+    if (fcntl(prize.fd, F_GETPIPE_SZ) > 0)
+        MUST(dup2(reopen(prize.fd, O_RDWR | O_NONBLOCK), prize.fd));
+    for (int won = 0;;) {
+        int begun = count_add(&races->begun, 0);
+        if (begun == won || poll(&prize, 1, 0) <= 0)
+            continue;
+        for (int handicap = begun % 40; handicap; handicap--)
+            getppid();
+        if (prize_try(for_room)) {
+            won = count_add(&races->begun, 0);
+            count_add(&races->lost, 1);
+        }
+    }
 }
 
 /* Actor 0 races for prizes that it has put up. When it loses, only actor 1 can give it another. */
 static void race(int number)
 {
-    while (count_add(&races_run, 0) < RACES) {
-        if (number)
-            usleep(100);
-        prize_move(!for_room);
+    for (int given = 0; !count_add(&races->over, 0);) {
         if (!number) {
+            count_add(&races->begun, 1);
+            prize_move(!for_room);
             prize_move(for_room);
-            count_add(&races_run, 1);
+            count_add(&races->over,
+                      races->begun == MOST_RACES || count_add(&races->lost, 0) >= MOST_LOSSES);
+        } else if (given < count_add(&races->lost, 0)) {
+            prize_move(!for_room);
+            given++;
+        } else {
+            usleep(100);
         }
     }
 }
 
 static void race_a_process(void)
 {
-    pid_t rival = child_start(snatch, 20);
+    races = mmap(NULL, sizeof *races, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    EXPECT(races != MAP_FAILED);
+    pid_t rival = child_start(snatch, 30);
+    /* Until it has won once, it may not even have started. */
+    count_add(&races->begun, 1);
+    prize_move(!for_room);
+    await_count(&races->lost, 1);
+    count_add(&races->lost, -1);
     actors_run(2, race);
     EXPECT_OK(kill(rival, SIGKILL));
     EXPECT_EQ(waitpid(rival, NULL, 0), rival);

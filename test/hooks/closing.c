@@ -4,11 +4,6 @@
 
 static link_t shared;
 
-static void close_now(int fd)
-{
-    EXPECT_OK(close(fd));
-}
-
 SCENARIO_LOOP(close_ends_a_wait, DESCRIPTOR_WAITS)
 {
     cue_close(wait_prepare(variant));

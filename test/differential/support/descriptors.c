@@ -181,6 +181,16 @@ static link_t terminal_link(int kind)
     return kind == PTY_INPUT ? (link_t){slave, master} : (link_t){master, slave};
 }
 
+void close_now(int fd)
+{
+    EXPECT_OK(close(fd));
+}
+
+void shut_output(int fd)
+{
+    EXPECT_OK(shutdown(fd, SHUT_WR));
+}
+
 link_t link_open(int kind)
 {
     switch (kind) {

@@ -26,6 +26,10 @@ extern const char *const kind_names[KINDS];
 link_t link_open(int kind);
 void link_close(link_t link);
 
+/* Both must succeed. */
+void close_now(int fd);
+void shut_output(int fd);
+
 typedef struct {
     struct sockaddr_storage storage;
     socklen_t length;

@@ -48,11 +48,6 @@ void cue_receive_pattern(int fd, size_t size)
     cue_add((cue_t){RECEIVE, NULL, fd, NULL, size});
 }
 
-static void close_now(int fd)
-{
-    EXPECT_OK(close(fd));
-}
-
 void cue_close(int fd)
 {
     cue(close_now, fd);
