@@ -135,9 +135,12 @@ INLINE char *saved_fit(routine_t *co, size_t size)
     return saved_bytes(co);
 }
 
-static COLD void occupy_watched(routine_t *co, routine_t *occupant, struct stack *stack)
+void share_occupy_annotated(routine_t *co)
 {
+    routine_t *occupant = co->share->occupant;
+    struct stack *stack = co->share->stack;
     char *top = (char *)stack;
+    co->share->occupant = co;
     if (occupant) {
         size_t size = top - occupant->ctx.sp;
         annotate_frames_save(saved_fit(occupant, annotate_saved_size(size)), occupant->ctx.sp,
@@ -150,19 +153,13 @@ static COLD void occupy_watched(routine_t *co, routine_t *occupant, struct stack
 
 void share_occupy(struct coctx *ctx)
 {
-    routine_t *co = container_of(ctx, routine_t, ctx);
-    struct share_slot *slot = co->share;
-    routine_t *occupant = slot->occupant;
-    char *top = (char *)slot->stack;
-    slot->occupant = co;
-    if (unlikely(co->env->watched)) {
-        occupy_watched(co, occupant, slot->stack);
-        return;
-    }
-    if (occupant) {
+    routine_t *co = container_of(ctx, routine_t, ctx), *occupant = co->share->occupant;
+    char *top = (char *)co->share->stack;
+    co->share->occupant = co;
+    if (likely(occupant)) {
         size_t size = top - occupant->ctx.sp;
         memcpy(saved_fit(occupant, size), occupant->ctx.sp, size);
     }
-    if (co->saved)
+    if (likely(co->saved))
         memcpy(ctx->sp, saved_bytes(co), top - ctx->sp);
 }

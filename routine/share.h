@@ -32,5 +32,7 @@ void share_vacate(routine_t *co);
 
 /* Saves the occupant's frames and restores those of the context's coroutine. */
 void share_occupy(struct coctx *ctx);
+/* The same, under a memory checker. */
+void share_occupy_annotated(routine_t *co);
 
 #endif

@@ -17,27 +17,28 @@ static bool annotating;
 
 /* Frames cannot be copied onto the stack that the copy runs on. Below the main coroutine's frames
  * there is always room, since it is suspended whenever another runs. */
-static char *spare_stack(env_t *env)
+INLINE char *spare_stack(env_t *env, bool watched)
 {
     char *sp = (char *)(((uintptr_t)env->main->ctx.sp - PAST_RED_ZONE) & -(uintptr_t)16);
-    if (unlikely(env->watched))
+    if (watched)
         annotate_stack_reuse(sp, sp, sp);
     return sp;
 }
 
-/* `from` is NULL when the caller has ended. */
+/* `from` is NULL when the caller has ended. A watched switch is made from deep among calls. */
 INLINE int transfer(env_t *env, routine_t *from, routine_t *to, void (*occupy)(struct coctx *),
-                    bool deep)
+                    bool watched)
 {
     static THREAD_LOCAL struct coctx discarded;
     struct coctx *saved = from ? &from->ctx : &discarded;
     if (to->flags & ROUTINE_SHARED && to->share->occupant != to) {
         bool in_the_way = !from || from->share == to->share;
-        if (in_the_way || !deep)
-            return coctx_swap_via(saved, &to->ctx, occupy, in_the_way ? spare_stack(env) : NULL);
+        if (in_the_way || !watched)
+            return coctx_swap_via(saved, &to->ctx, occupy,
+                                  in_the_way ? spare_stack(env, watched) : NULL);
         occupy(&to->ctx);
     }
-    return (deep ? coctx_swap_balanced : coctx_swap)(saved, &to->ctx);
+    return (watched ? coctx_swap_balanced : coctx_swap)(saved, &to->ctx);
 }
 
 void switch_tell(env_t *env, co_event_t event, routine_t *co, void *detail)

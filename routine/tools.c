@@ -130,8 +130,8 @@ static void frames_discard(routine_t *co)
 
 void tools_occupy(struct coctx *ctx)
 {
-    routine_t *displaced = container_of(ctx, routine_t, ctx)->share->occupant;
-    share_occupy(ctx);
+    routine_t *co = container_of(ctx, routine_t, ctx), *displaced = co->share->occupant;
+    share_occupy_annotated(co);
     if (!displaced)
         return;
     if (annotate_leak_sanitizer())

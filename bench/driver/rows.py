@@ -147,6 +147,8 @@ TABLE: Table = {
                      Served(MEMCACHED, "native load_memcached {port} {pid} 50"), LEVEL),
         Row("Start-up and exit of `true`", "ns", Program("native command -- corun true"),
             peer("without corun", "native command -- true")),
+        Row("The same, against another `exec`", "ns", Program("native command -- corun true"),
+            peer("`env true`", "native command -- env true")),
         Row("pigz under `corun -j 2`", "ns", Compressor("corun -j 2 pigz -k -p 8"),
             Peer("`corun -j 1`", Compressor("corun -j 1 pigz -k -p 8")), Ratio(1.9)),
     ],
