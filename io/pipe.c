@@ -22,22 +22,38 @@ static bool has_no_type(int fd)
     return !sys(fstat, fd, &status) && !(status.st_mode & S_IFMT);
 }
 
-/* Makes a call that poll has allowed: a read takes what there is, and a pipe has room for PIPE_BUF.
- */
+/* Cuts a write down to what a pipe that poll calls writable surely has room for. */
+static struct sys_call write_what_fits(int fd, struct sys_call call)
+{
+    const struct iovec *parts = (const struct iovec *)call.arg[1];
+    if (call.arg[2] == 1 && parts->iov_len <= PIPE_BUF)
+        return call;
+    long room = sys(fcntl, fd, F_GETPIPE_SZ), fitting = 0;
+    if (room < 0)
+        return call;
+    int queued = 1;
+    sys(ioctl, fd, FIONREAD, &queued);
+    size_t size = 0, limit = queued ? PIPE_BUF : room;
+    while (fitting < call.arg[2] && parts[fitting].iov_len <= limit - size)
+        size += parts[fitting++].iov_len;
+    if (fitting == call.arg[2])
+        return call;
+    return size ? SYS_CALL(writev, fd, parts, fitting)
+                : SYS_CALL(write, fd, parts[fitting].iov_base, limit);
+}
+
+/* Makes a call that poll has allowed. */
 static long call_polled(int fd, enum direction direction, struct sys_call call, int64_t patience)
 {
     const struct iovec *parts = (const struct iovec *)call.arg[1];
-    int count = (int)call.arg[2], fitting = 0;
-    size_t size = 0;
-    while (direction == OUT && fitting < count && parts[fitting].iov_len <= PIPE_BUF - size)
-        size += parts[fitting++].iov_len;
     /* For an eventfd, poll promises room for 1; and no rival can use up 2^64 of those. */
     uint64_t one = 1;
-    if (size == sizeof one && parts->iov_len == size && has_no_type(fd))
-        return memcmp(parts->iov_base, &one, size) ? call_nonblocking(fd, &call) : sys_make(&call);
-    if (direction == OUT && fitting < count && sys(fcntl, fd, F_GETPIPE_SZ) >= 0)
-        call = size ? SYS_CALL(writev, fd, parts, fitting)
-                    : SYS_CALL(write, fd, parts[fitting].iov_base, PIPE_BUF);
+    if (direction == OUT && parts->iov_len == sizeof one && has_no_type(fd))
+        return call.arg[2] == 1 && !memcmp(parts->iov_base, &one, sizeof one)
+                   ? sys_make(&call)
+                   : call_nonblocking(fd, &call);
+    if (direction == OUT)
+        call = write_what_fits(fd, call);
     return call_briefly(&call, patience);
 }
 
