@@ -27,6 +27,7 @@ class Limit:
 class Peer:
     name: str
     side: Side
+    prefix: str = ""  # of its figures' names
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,10 @@ class Row:
     peer: Peer | None = None
     goal: Ratio | Limit | None = None
 
-    def sides(self) -> list[Side]:
-        return [self.ours, self.peer.side] if self.peer else [self.ours]
+    def sides(self) -> list[tuple[Side, str]]:
+        """Each with the name of its figure."""
+        peers = [(self.peer.side, self.peer.prefix + self.figure)] if self.peer else []
+        return [(self.ours, self.figure), *peers]
 
 
 Table = dict[str, list[Row]]
@@ -60,12 +63,12 @@ class Results:
         return round(middle) if figure == "bytes" else middle
 
     def failed(self, row: Row) -> bool:
-        return any(side in self.failures for side in row.sides())
+        return any(side in self.failures for side, _ in row.sides())
 
     def ratio(self, row: Row) -> float | None:
         """Above 1 when we are ahead."""
         ours = self.median(row.ours, row.figure)
-        theirs = self.median(row.peer.side, row.figure) if row.peer else None
+        theirs = self.median(*row.sides()[1]) if row.peer else None
         if ours is None or theirs is None or min(ours, theirs) <= 0:
             return None
         return ours / theirs if row.figure in MORE_IS_BETTER else theirs / ours

@@ -1,7 +1,7 @@
 """The ways to run one side of a comparison and get its figures.
 
 In a command, the name of a built program stands for its path, and ~N for a size that a quick run
-divides by 100. With a server, {port}, {pid} and {dir} are its port, process and working folder.
+divides by 100.
 """
 
 import gzip
@@ -10,7 +10,6 @@ import random
 import re
 import shlex
 import signal
-import socket
 import subprocess
 import tempfile
 import time
@@ -24,9 +23,7 @@ from pathlib import Path
 
 Figures = dict[str, float]
 
-DAEMONS = Path(__file__).parent.parent / "daemons"
 TIMEOUT_SECONDS = 60
-START_SECONDS = 10
 
 
 class Failure(Exception):
@@ -49,6 +46,7 @@ class Machine:
 
     programs: dict[str, Path]
     quick: bool
+    brief: bool = False  # a load lasts for one short turn
 
     def scale(self, size: int) -> int:
         return size // 100 if self.quick else size
@@ -67,8 +65,8 @@ class Machine:
     ) -> Iterator["subprocess.Popen[bytes]"]:
         """Whatever the command started ends with the block."""
         environment = os.environ | {"PATH": os.environ["PATH"] + ":/usr/sbin"}
-        if self.quick:
-            environment["BENCH_SECONDS"] = "0.01"
+        if self.quick or self.brief:
+            environment["BENCH_SECONDS"] = "0.01" if self.quick else "0.03"
         with subprocess.Popen(
             self.expand(command, cores),
             stdin=subprocess.DEVNULL,
@@ -130,115 +128,6 @@ class Program(Side):
         if available < machine.scale(self.gibibytes << 30):
             raise Failure(f"needs {self.gibibytes} GiB of free memory")
         return machine.figures(self.command, tuple(range(self.cores)))
-
-
-@dataclass(frozen=True)
-class Server:
-    """A server that is running on the first core."""
-
-    port: int
-    pid: int
-    folder: Path
-
-    def fill(self, text: str) -> str:
-        for name, value in ("port", self.port), ("pid", self.pid), ("dir", self.folder):
-            text = text.replace(f"{{{name}}}", str(value))
-        return text
-
-    def cpu_ns(self) -> int:
-        # The id that clock_getcpuclockid gives: all of the process's threads, ended ones included.
-        return time.clock_gettime_ns(~self.pid << 3 | 2)
-
-
-def wait_until_listening(process: "subprocess.Popen[bytes]", port: int) -> None:
-    deadline = time.monotonic() + START_SECONDS
-    while process.poll() is None and time.monotonic() < deadline:
-        with suppress(ConnectionError), socket.create_connection(("127.0.0.1", port), 1):
-            return
-        time.sleep(0.005)
-    raise Failure("the server did not start")
-
-
-@contextmanager
-def serve(machine: Machine, command: str) -> Iterator[Server]:
-    with tempfile.TemporaryDirectory() as name, socket.socket() as reservation:
-        # Bound but not listening: the server can share the port, and nobody else is given it.
-        reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        reservation.bind(("127.0.0.1", 0))
-        planned = Server(reservation.getsockname()[1], 0, Path(name))
-        for template in DAEMONS.iterdir():
-            (planned.folder / template.name).write_text(planned.fill(template.read_text()))
-        page = planned.folder / "page.txt"
-        page.write_text("x" * 64)
-        # A daemon that starts as root reads these as another user.
-        page.chmod(0o644)
-        planned.folder.chmod(0o755)
-        log = planned.folder / "server.log"
-        with log.open("ab") as output:
-            with machine.start(planned.fill(command), (0,), output.fileno()) as process:
-                try:
-                    wait_until_listening(process, planned.port)
-                    yield Server(planned.port, process.pid, planned.folder)
-                except Failure as failure:
-                    said = last_line(log.read_text(errors="replace")) or "nothing"
-                    raise Failure(f"{failure}; the server said {said}") from None
-
-
-@dataclass(frozen=True)
-class Served(Side):
-    """A server on one core, and on the other a client that prints the figures."""
-
-    server: str
-    client: str
-
-    def __str__(self) -> str:
-        return f"{self.server} <- {self.client}"
-
-    def measure(self, machine: Machine) -> Figures:
-        with serve(machine, self.server) as server:
-            return machine.figures(server.fill(self.client), (1,))
-
-
-@dataclass(frozen=True)
-class Daemon(Side):
-    """A server under a stock load tool, which runs once to warm it up and once to measure it."""
-
-    server: str
-
-    def __str__(self) -> str:
-        return self.server
-
-    @abstractmethod
-    def load(self, machine: Machine, server: Server) -> int:
-        """Returns the number of requests that were served correctly."""
-
-    def measure(self, machine: Machine) -> Figures:
-        with serve(machine, self.server) as server:
-            self.load(machine, server)
-            before = server.cpu_ns()
-            requests = self.load(machine, server)
-            return {"cpu_ns": (server.cpu_ns() - before) / requests}
-
-
-class Wrk(Daemon):
-    def load(self, machine: Machine, server: Server) -> int:
-        command = f"wrk -t 1 -c 50 -d 1 http://127.0.0.1:{server.port}/page.txt"
-        report = machine.run(command, (1,)).decode()
-        if errors := re.search(r"Non-2xx.*|Socket errors.*", report):
-            raise Failure(f"wrk: {errors[0]}")
-        if requests := re.search(r"\b([1-9]\d*) requests in", report):
-            return int(requests[1])
-        raise Failure("wrk: no request was answered")
-
-
-class RedisBenchmark(Daemon):
-    def load(self, machine: Machine, server: Server) -> int:
-        requests = machine.scale(50_000)
-        machine.run(f"redis-benchmark -p {server.port} -c 50 -n {requests} incr counter", (1,))
-        counted = machine.run(f"redis-cli -p {server.port} getset counter 0", (1,)).strip()
-        if not counted.isdigit() or int(counted) < requests:
-            raise Failure(f"Redis counted {counted.decode()} of {requests} requests")
-        return int(counted)
 
 
 @cache

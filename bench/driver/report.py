@@ -45,7 +45,7 @@ def table_line(row: Row, results: Results, judge: bool) -> str:
         row.name,
         quantity(results.median(row.ours, row.figure), row.figure),
         row.peer.name if row.peer else "",
-        quantity(results.median(row.peer.side, row.figure), row.figure) if row.peer else "",
+        quantity(results.median(*row.sides()[1]), row.figure) if row.peer else "",
         times(ratio) if ratio else "",
         goal_text(row),
         verdict if judge or verdict == "failed" else "",

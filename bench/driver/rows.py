@@ -1,9 +1,10 @@
-"""Every row of the table. measure.py explains the commands."""
+"""Every row of the table. measure.py and servers.py explain the commands."""
 
 from dataclasses import replace
 
 from compare import Limit, Peer, Ratio, Row, Table
-from measure import Compressor, Daemon, PidMax, Program, RedisBenchmark, Served, Side, Wrk
+from measure import Compressor, PidMax, Program, Side
+from servers import InTurns, Loaded, RedisBenchmark, Served, Wrk
 
 LEVEL = Ratio(1)
 
@@ -36,6 +37,12 @@ def echo(server: str, connections: int, size: int = 64, reconnect: bool = False)
 def bare_loop(connections: int, size: int = 64, reconnect: bool = False) -> Peer:
     server = "native epoll_echo {port}"
     return Peer("bare epoll loop", echo(server, connections, size, reconnect))
+
+
+def in_turns(row: Row) -> Row:
+    assert row.peer and isinstance(row.ours, Loaded) and isinstance(row.peer.side, Loaded)
+    both = InTurns(row.ours, row.peer.side)
+    return replace(row, ours=both, peer=Peer(row.peer.name, both, "peer_"))
 
 
 def library_rows(ours: str, echo_server: str) -> list[Row]:
@@ -75,8 +82,8 @@ def library_rows(ours: str, echo_server: str) -> list[Row]:
             Peer(STATE_THREADS, huge("state_threads parked ~100000", 1)), Limit(4400)),
         Row("Coroutines alive on guarded private stacks", "alive", private, goal=Limit(1e6)),
         Row("Coroutines alive on a shared stack", "alive", shared, goal=Limit(1e7)),
-        Row("Echo, 1,000 connections, requests per CPU second", "per_cpu_second",
-            echo(echo_server, 1000), bare_loop(1000), Ratio(0.98)),
+        in_turns(Row("Echo, 1,000 connections, requests per CPU second", "per_cpu_second",
+                     echo(echo_server, 1000), bare_loop(1000), Ratio(0.98))),
         go_row(ours, "1M spawn + join in batches of 1,000", "batches 2 ~1000000 1000", Ratio(3)),
         go_row(ours, "Skynet, 1M leaves", "skynet 2 ~1000000", Ratio(8)),
     ]
@@ -98,7 +105,7 @@ def launcher_row(name: str, figure: str, native: Side, goal: Ratio) -> Row:
     if isinstance(native, Program):
         launched = replace(native, command=f"corun {native.command}")
     else:
-        assert isinstance(native, (Served, Daemon))
+        assert isinstance(native, Loaded)
         launched = replace(native, server=f"corun {native.server}")
     return Row(name, figure, launched, Peer(KERNEL, native), goal)
 
@@ -138,8 +145,8 @@ TABLE: Table = {
                      Program("native idle_threads ~4000 0"), Ratio(2.5)),
         Row("Threads in one process", "alive", huge("corun native idle_threads ~200000 65536", 4),
             Peer("`kernel.pid_max` (quoted, not reached)", PidMax()), Limit(200_000)),
-        launcher_row("Redis under redis-benchmark, CPU per request", "cpu_ns",
-                     RedisBenchmark(REDIS), LEVEL),
+        in_turns(launcher_row("Redis under redis-benchmark, CPU per request", "cpu_ns",
+                              RedisBenchmark(REDIS), LEVEL)),
         launcher_row("nginx under wrk, CPU per request", "cpu_ns", Wrk(NGINX), LEVEL),
         launcher_row("Apache (worker MPM) under wrk, CPU per request", "cpu_ns", Wrk(APACHE),
                      LEVEL),

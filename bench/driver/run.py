@@ -69,8 +69,8 @@ def wanted_figures(table: Table) -> dict[Side, set[str]]:
     """The sides in the order of their rows, and what each must print."""
     wanted: dict[Side, set[str]] = {}
     for row in (row for rows in table.values() for row in rows):
-        for side in row.sides():
-            wanted.setdefault(side, set()).add(row.figure)
+        for side, figure in row.sides():
+            wanted.setdefault(side, set()).add(figure)
     return wanted
 
 
