@@ -229,6 +229,10 @@ static bool all_drained(env_t *env, const struct pollfd *fds, size_t count)
  * a thread. It may be stale by now, so it will not do with hooks off, where a read would block. */
 static bool revents_from_event(const routine_t *co, struct pollfd *fd)
 {
+    /* The registration of a shared file can outlive its number. */
+    const struct fd_entry *entry = fd_find(fd->fd);
+    if (!co->hooks || !entry || !fd_is_sole(entry))
+        return false;
     const struct waiter *waiter = co->wait->scratch;
     uint32_t heard = (uint32_t)(uintptr_t)waiter->data >> WATCH_HEARD_SHIFT;
     fd->revents = (short)(heard & (events_of(fd) | POLLERR | POLLHUP));
@@ -242,7 +246,7 @@ long fds_poll(env_t *env, struct pollfd *fds, size_t count, int64_t deadline)
     while (!ready && deadline != AT_ONCE) {
         size_t closed = 0;
         int error = fds_wait(co->env, fds, count, "poll", deadline, &closed);
-        if (!error && count == 1 && co->hooks && revents_from_event(co, fds))
+        if (!error && count == 1 && revents_from_event(co, fds))
             return 1;
         ready = count ? fds_poll_now(fds, count) : 0;
         if (error == EBADF && ready >= 0) {

@@ -9,6 +9,8 @@ static bool any_marked;
 
 static bool is_listening(int fd, struct fd_entry *entry)
 {
+    if (!kind_is_socket(load_relaxed(&entry->kind)))
+        return false;
     int listening = entry_knows(entry, KNOWN_LISTENING);
     if (!listening &&
         !sys(getsockopt, fd, SOL_SOCKET, SO_ACCEPTCONN, &listening,

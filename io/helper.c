@@ -6,6 +6,7 @@
 #include "sched/wait.h"
 
 #define IDLE_TIME SECOND
+#define RETELL_INTERVAL (10 * MILLISECOND)
 enum { BRIEF_THREADS = 8, ENDLESS_THREADS = 16384 };
 
 struct helper {
@@ -120,6 +121,7 @@ static int job_submit(struct job *job)
 {
     job->state = JOB_QUEUED;
     job->stop = 0;
+    job->interrupted = false;
     job->parked = NULL;
     spin_take(&pool.lock);
     list_push(&pool.lanes[job->lane].queued, &job->link);
@@ -151,8 +153,9 @@ static bool job_leave(struct job *job)
         job->state = JOB_LOST;
     } else if (job->state == JOB_RUNNING && job->discard) {
         job->state = JOB_DISOWNED;
-    } else if (job->state == JOB_RUNNING && job->lane == LANE_ENDLESS && !exchange(&job->stop, 1)) {
-        interrupt_thread(job->helper->thread_id);
+    } else if (job->state == JOB_RUNNING && job->lane == LANE_ENDLESS && !job->interrupted) {
+        store_ordered(&job->stop, 1);
+        job->interrupted = interrupt_thread(job->helper->thread_id);
     }
     return job->state != JOB_RUNNING;
 }
@@ -184,7 +187,8 @@ static void job_abandon(routine_t *co, void *arg)
 /* Called and returns with the lock held. */
 static int job_park(routine_t *co, struct job *job, const char *what)
 {
-    int error = wait_begin(co->env, what, NEVER);
+    bool untold = job->stop && !job->interrupted;
+    int error = wait_begin(co->env, what, untold ? deadline_after(RETELL_INTERVAL) : NEVER);
     if (error)
         return error;
     job->parked = co;
@@ -210,8 +214,8 @@ int job_run(struct job *job, const char *what, int *interrupted)
     spin_take(&pool.lock);
     while (job->state == JOB_QUEUED || job->state == JOB_RUNNING) {
         int result = job_park(co, job, what);
-        if (result && !error && job->state != JOB_DONE) {
-            error = result;
+        if (result && job->state != JOB_DONE) {
+            error = error ? error : result;
             job_leave(job);
             co->shielded = true;
         }

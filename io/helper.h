@@ -26,6 +26,7 @@ struct job {
     struct link link;
     enum { JOB_QUEUED, JOB_RUNNING, JOB_DONE, JOB_DISOWNED, JOB_LOST } state;
     int stop; /* for sys_gate_unless, in LANE_ENDLESS */
+    bool interrupted;
     routine_t *parked;
     struct helper *helper;
 };

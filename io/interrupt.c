@@ -1,6 +1,7 @@
 #include "io/interrupt.h"
 
 #include "base/clock.h"
+#include "io/describe.h"
 #include "io/io.h"
 
 static struct action libc_action;
@@ -33,25 +34,26 @@ static void handler_ensure(void)
     spin_drop(&lock);
 }
 
-void interrupt_thread(long thread_id)
+bool interrupt_thread(long thread_id)
 {
     siginfo_t info = {.si_signo = SIGNAL_INTERRUPT, .si_code = SI_QUEUE};
     handler_ensure();
-    sys(rt_tgsigqueueinfo, sys(getpid, 0), thread_id, SIGNAL_INTERRUPT, &info);
+    return !sys(rt_tgsigqueueinfo, sys(getpid, 0), thread_id, SIGNAL_INTERRUPT, &info);
 }
 
 long call_briefly(const struct sys_call *call, int64_t patience)
 {
     struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGNAL_INTERRUPT};
     event._sigev_un._tid = (int)sys(gettid, 0);
+    int timer;
+    if (sys(timer_create, CLOCK_MONOTONIC, &event, &timer))
+        return call_nonblocking((int)call->arg[0], call);
     /* A handler of the program's could take the interruption in the call's place, or jump away from
      * the timer. The preload library runs none before we have returned. */
     signal_set mask = 0;
     if (!io_all_threads_are_coroutines)
         mask_replace(~SIGNAL_BIT(SIGNAL_INTERRUPT), &mask);
     handler_ensure();
-    int timer = -1;
-    sys(timer_create, CLOCK_MONOTONIC, &event, &timer);
     sys_interrupted = 0;
     sys(timer_settime, timer, 0, &(struct itimerspec){.it_value = timespec_from_ns(patience)});
     long result = sys_gate_unless(call, &sys_interrupted);

@@ -9,11 +9,13 @@
  * sys_interrupt. */
 enum { SIGNAL_INTERRUPT = 33 };
 
-/* Breaks off the sys_gate_unless of a kernel thread whose `stop` has been set. */
-void interrupt_thread(long thread_id);
+/* Breaks off the sys_gate_unless of a kernel thread whose `stop` has been set. False if the signal
+ * cannot be queued just now. */
+bool interrupt_thread(long thread_id);
 
-/* Makes a call that should not block. If it does, it is broken off after `patience` nanoseconds,
- * with -ERESTART or a short count. In the library, the program's signals are blocked meanwhile. */
+/* Makes a call on a descriptor that should not block. If it does, it is broken off after `patience`
+ * nanoseconds, with -ERESTART or a short count. In the library, the program's signals are blocked
+ * meanwhile. */
 long call_briefly(const struct sys_call *call, int64_t patience);
 
 #endif

@@ -12,6 +12,7 @@
 
 /* A timer that ends before the kernel's next tick costs several times as much to set. */
 #define FIRST_PATIENCE (10 * MILLISECOND)
+#define TRIAL_PATIENCE (20 * MICROSECOND)
 #define SHORT_PATIENCE (200 * MICROSECOND)
 #define MOST_PATIENCE (20 * MILLISECOND)
 
@@ -57,6 +58,45 @@ static long call_polled(int fd, enum direction direction, struct sys_call call, 
     return call_briefly(&call, patience);
 }
 
+static long times_slept(void)
+{
+    struct rusage usage = {0};
+    sys(getrusage, RUSAGE_THREAD, &usage);
+    return usage.ru_nvcsw;
+}
+
+/* Makes a call that will probably block. Being broken off proves that only if it has slept. */
+static long call_on_trial(const struct sys_call *call)
+{
+    for (int64_t patience = TRIAL_PATIENCE; patience < MOST_PATIENCE; patience *= 2) {
+        long before = times_slept(), result = call_briefly(call, patience);
+        if (result != -ERESTART)
+            return result;
+        if (times_slept() != before)
+            break;
+    }
+    return -EAGAIN;
+}
+
+/* After poll has said no, which is not the whole truth in three cases. */
+static long call_despite_poll(int fd, struct fd_entry *entry, enum direction direction,
+                              const struct sys_call *call)
+{
+    const struct iovec *parts = (const struct iovec *)call->arg[1];
+    size_t size = 0;
+    for (long i = 0; i < call->arg[2] && size < sys_page_size(); i++)
+        size += parts[i].iov_len;
+    /* eventfd and its kin refuse a buffer that cannot hold a record, and do not wait first. */
+    if (direction == IN && size < sizeof(uint64_t) && has_no_type(fd))
+        return call_nonblocking(fd, call);
+    /* A FIFO that has never had a writer is at its end; a full pipe's last page may have room. */
+    bool doubtful = direction == IN ? !entry_knows(entry, KNOWN_WRITTEN) : size < sys_page_size();
+    long result = doubtful && sys(fcntl, fd, F_GETPIPE_SZ) > 0 ? call_on_trial(call) : -EAGAIN;
+    if (direction == IN && doubtful && result)
+        fetch_or(&entry->known, KNOWN_WRITTEN);
+    return result;
+}
+
 /* With SIGTTIN blocked, a read from the background fails where it should stop the process. A read
  * of nothing does just that part. */
 static long job_control(int fd)
@@ -88,10 +128,7 @@ static long attempt_polled(int fd, struct fd_entry *entry, const struct request 
         else if (result != -ERESTART || (terminal && io_all_threads_are_coroutines))
             return result;
     }
-    /* eventfd and its kin refuse a buffer that cannot hold a record, and do not wait first. */
-    bool too_short = direction == IN && count == 1 &&
-                     ((const struct iovec *)call.arg[1])->iov_len < sizeof(uint64_t);
-    return too_short && has_no_type(fd) ? call_nonblocking(fd, &call) : -EAGAIN;
+    return call_despite_poll(fd, entry, direction, &call);
 }
 
 static long attempt(int fd, struct fd_entry *entry, const struct request *request)

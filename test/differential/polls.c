@@ -3,6 +3,7 @@
 
 #include <sys/epoll.h>
 #include <sys/select.h>
+#include <sys/syscall.h>
 
 static link_t shared;
 
@@ -120,6 +121,17 @@ SCENARIO_LOOP(woken_poll_reports_just_what_was_asked, STREAM_SOCKETS)
     cue(shut_output, link.out);
     EXPECT_EQ(PARKS(poll(&one, 1, -1)), 1);
     EXPECT_EQ(one.revents, POLLIN);
+}
+
+/* As login_tty replaces descriptor 0. */
+SCENARIO(poll_ignores_the_file_that_its_number_once_meant)
+{
+    link_t old = link_open(PIPE), fresh = link_open(PIPE);
+    struct pollfd one = {MUST(dup(old.in)), POLLIN, 0};
+    EXPECT_EQ(poll(&one, 1, 1), 0);
+    EXPECT_EQ(unseen_syscall(SYS_dup3, fresh.in, one.fd, 0), one.fd);
+    cue_write(old.out, "x");
+    EXPECT_EQ(PARKS(poll(&one, 1, 3 * SHORT_MS)), 0);
 }
 
 SCENARIO(poll_finds_one_among_hundreds)

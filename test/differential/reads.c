@@ -220,3 +220,14 @@ SCENARIO_LOOP(no_wake_up_is_lost_in_a_long_exchange, STREAM_SOCKETS)
     shared = link_open(variant);
     actors_run(2, ping_pong);
 }
+
+SCENARIO(fifo_that_never_had_a_writer_is_at_its_end)
+{
+    char byte;
+    int fifo = temporary_fifo(), in = reopen(fifo, O_RDONLY | O_NONBLOCK);
+    set_nonblocking(in, false);
+    EXPECT_EQ(read(in, &byte, 1), 0);
+    EXPECT_EQ(read(in, &byte, 1), 0);
+    cue_close(reopen(fifo, O_WRONLY));
+    EXPECT_EQ(PARKS(read(in, &byte, 1)), 0);
+}

@@ -152,6 +152,17 @@ SCENARIO(tcdrain_works_on_a_terminal_alone)
     EXPECT_FAILS(tcdrain(link_open(PIPE).out), ENOTTY);
 }
 
+/* poll calls a pipe full as soon as each of its pages is in use. */
+SCENARIO_LOOP(small_writes_fill_a_pipe_to_the_last_byte, 2)
+{
+    link_t link = link_open(variant ? PIPE : FIFO);
+    int capacity = MUST(fcntl(link.out, F_SETPIPE_SZ, 1));
+    for (int written = 0; written < capacity; written += capacity / 16)
+        EXPECT_EQ(write(link.out, pattern() + written, capacity / 16), capacity / 16);
+    cue_receive_pattern(link.in, capacity);
+    EXPECT_EQ(PARKS(write(link.out, "x", 1)), 1);
+}
+
 enum { WRITERS = 3, RECORDS = 40, RECORD = PIPE_BUF - 1 };
 
 static void exchange_records(int number)

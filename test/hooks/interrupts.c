@@ -3,6 +3,7 @@
 #include "test/hooks/hooks.h"
 #include "test/hooks/waits.h"
 
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 static link_t shared;
@@ -189,6 +190,27 @@ SCENARIO_LOOP(cancelled_task_can_make_calls_that_need_not_wait, ENDING_STREAMS -
     actor_t task = actor_start(work_without_waiting, 0);
     EXPECT_OK(co_cancel(task));
     actor_join(task);
+}
+
+static void lock_until_cancelled(int file)
+{
+    EXPECT_FAILS(lock_file_as(BY_FLOCK, file), ECANCELED);
+}
+
+SCENARIO(cancel_reaches_a_helper_once_signals_can_be_queued_again)
+{
+    int file = temporary_file();
+    held_child_t holder = child_hold_lock(BY_FLOCK, file);
+    actor_t locker = actor_start(lock_until_cancelled, file);
+    let_others_run();
+    struct rlimit limit;
+    EXPECT_OK(getrlimit(RLIMIT_SIGPENDING, &limit));
+    EXPECT_OK(setrlimit(RLIMIT_SIGPENDING, &(struct rlimit){0, limit.rlim_max}));
+    EXPECT_OK(co_cancel(locker));
+    let_others_run();
+    EXPECT_OK(setrlimit(RLIMIT_SIGPENDING, &limit));
+    actor_join(locker);
+    send_text(holder.release, "x");
 }
 
 SCENARIO_LOOP(interrupted_file_lock_is_not_taken_later, FILE_LOCKS)
