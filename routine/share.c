@@ -131,7 +131,8 @@ INLINE char *saved_fit(routine_t *co, size_t size)
     if (unlikely(!co->saved || co->saved->capacity < needed ||
                  co->saved->capacity > 4 * needed + ALWAYS_KEPT))
         saved_resize(co, needed);
-    co->saved->offset = co->saved->capacity - size;
+    /* A leak checker sees only aligned pointers, and its own notes can make the size odd. */
+    co->saved->offset = (co->saved->capacity - size) & -sizeof(void *);
     return saved_bytes(co);
 }
 
