@@ -116,6 +116,7 @@ class Program(Side):
     cores: int = 1
     max_runs: int | None = None
     gibibytes: int = 0
+    beside: str = ""  # tells apart runs of one command that must each follow their own rival
 
     def __str__(self) -> str:
         return self.command

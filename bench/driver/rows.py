@@ -95,8 +95,9 @@ def shared_stack_row(ours: str, name: str, sizes: str, goal: Ratio | None = None
 
 
 def go_row(ours: str, name: str, case: str, goal: Ratio | None = None, go: str = "Go") -> Row:
+    """A virtual machine's cores can move apart at any time, which slows both sides alike."""
     return Row(f"{name}, 2 workers", "ns", Program(f"{ours} {case}", 2),
-               peer(go, f"goroutines {case}", 2), goal)
+               Peer(go, Program(f"goroutines {case}", 2, beside=ours)), goal)
 
 
 def launcher_row(name: str, figure: str, native: Side, goal: Ratio) -> Row:
