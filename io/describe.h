@@ -26,7 +26,7 @@ enum {
     KNOWN_NONBLOCKING = 4,
     KNOWN_REFUSES_NOWAIT = 8, /* and 16, by direction */
     KNOWN_LISTENING = 32,
-    KNOWN_WRITTEN = 32,    /* of a pipe: it has had a writer */
+    KNOWN_WRITTEN = 32,    /* the same bit, for a pipe: it has had a writer */
     KNOWN_MARKED = 64,     /* we have left O_NONBLOCK on it */
     KNOWN_CONTESTED = 128, /* a call that poll had allowed has blocked */
 };

@@ -25,7 +25,7 @@ void sched_ready_movable(env_t *env, routine_t *co)
         queue_push(&env->runnable, co);
 }
 
-/* Going back to the driver costs as much as twenty switches. So a round that has spent the largest
+/* Going back to the driver costs as much as many switches. So a round that has spent the largest
  * budget in next to no time gets another, unless the driver has something to do. */
 static bool round_extend(env_t *env)
 {
