@@ -15,8 +15,9 @@ OBJCOPY ?= $(shell $(CC) -print-prog-name=objcopy)
 ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
 
 WARNINGS := -Wall -Wextra -Wshadow $(if $(WERROR),-Werror)
-# -iquote, since sched/ and others would otherwise hide system headers.
-BASE_FLAGS := -D_GNU_SOURCE -iquote . -pthread -MMD -MP $(WARNINGS) $(CPPFLAGS)
+# -iquote keeps our folders from hiding system headers.
+INCLUDES := -iquote . -iquote runtime
+BASE_FLAGS := -D_GNU_SOURCE $(INCLUDES) -pthread -MMD -MP $(WARNINGS) $(CPPFLAGS)
 ALL_CFLAGS := -std=gnu11 $(BASE_FLAGS) $(CFLAGS)
 ALL_CXXFLAGS := $(BASE_FLAGS) $(CXXFLAGS)
 # The switch keeps no shadow stack, so no object may claim that it does. The hooks define the names
@@ -27,9 +28,9 @@ LIB_CFLAGS := $(ALL_CFLAGS) -fPIC -fvisibility=hidden -fno-plt -falign-functions
 	-U_FORTIFY_SOURCE -U_FILE_OFFSET_BITS -U_TIME_BITS $(NO_SHADOW_STACK)
 
 objects = $(patsubst %,$(BUILD)/obj/%.o,$(basename $(1)))
-RUNTIME := $(call objects,$(wildcard coctx_swap.S co_routine.c co_epoll.c base/*.[cS] routine/*.c \
-	sched/*.c poll/*.c sync/*.c workers/*.c io/*.c))
-LIBRARY := $(RUNTIME) $(call objects,$(wildcard co_hook_sys_call.c hook/*.c debug/*.c))
+RUNTIME := $(call objects,$(wildcard coctx_swap.S co_routine.c co_epoll.c \
+	$(patsubst %,runtime/%/*.[cS],base core fd sync workers io)))
+LIBRARY := $(RUNTIME) $(call objects,$(wildcard co_hook_sys_call.c hook/*.c runtime/debug/*.c))
 
 STATIC := $(BUILD)/lib/libcorun.a
 SHARED := $(BUILD)/lib/libcorun.so
@@ -78,5 +79,5 @@ $(SHARED): $(LIBRARY)
 clean:
 	$(RM) -r $(BUILD)
 
-include $(wildcard */*.mk test/*/*.mk)
+include $(wildcard */*.mk test/*/*.mk tools/*/*.mk)
 -include $(shell find $(BUILD)/obj $(BUILD)/example $(BUILD)/lib $(BUILD)/test -name '*.d' 2>/dev/null)

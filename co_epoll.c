@@ -3,9 +3,9 @@
 
 #include "base/log.h"
 #include "base/sys.h"
-#include "poll/watch.h"
-#include "sched/loop.h"
-#include "sched/wait.h"
+#include "core/loop.h"
+#include "core/wait.h"
+#include "fd/watch.h"
 
 /* How often to try again on a descriptor that the loop cannot watch. */
 #define RETRY_INTERVAL (5 * MILLISECOND)

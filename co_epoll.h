@@ -3,8 +3,8 @@
 #ifndef CO_EPOLL_H
 #define CO_EPOLL_H
 
-#include "poll/fd.h"
-#include "sched/wait.h"
+#include "core/wait.h"
+#include "fd/fd.h"
 
 /* One blocking call's hold on a descriptor. */
 struct fd_use {

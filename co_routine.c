@@ -3,12 +3,12 @@
 
 #include "base/annotate.h"
 #include "base/log.h"
-#include "routine/env.h"
-#include "routine/extra.h"
-#include "routine/life.h"
-#include "routine/overflow.h"
-#include "routine/share.h"
-#include "routine/switch.h"
+#include "core/env.h"
+#include "core/lifecycle.h"
+#include "core/overflow.h"
+#include "core/share.h"
+#include "core/specific.h"
+#include "core/switch.h"
 
 #include <errno.h>
 

@@ -4,7 +4,7 @@
 #ifndef HOOK_CALLBACK_H
 #define HOOK_CALLBACK_H
 
-#include "sched/wait.h"
+#include "core/wait.h"
 
 #include <pthread.h>
 

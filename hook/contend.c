@@ -1,7 +1,7 @@
 #include "hook/contend.h"
 
-#include "routine/table.h"
-#include "sched/wait.h"
+#include "core/table.h"
+#include "core/wait.h"
 
 #define FIRST_POLL (50 * MICROSECOND)
 #define SLOWEST_POLL (10 * MILLISECOND)

@@ -1,9 +1,9 @@
 /* fork, exec, and waiting for children. */
+#include "core/handler.h"
+#include "core/wait.h"
+#include "fd/watch.h"
 #include "hook/hook.h"
 #include "io/helper.h"
-#include "poll/watch.h"
-#include "routine/handler.h"
-#include "sched/wait.h"
 
 #include <spawn.h>
 #include <stdarg.h>

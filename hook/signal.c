@@ -1,8 +1,8 @@
 /* Hooks that install handlers, leave them, or wait for a signal. */
 #include "hook/signal.h"
 
+#include "core/handler.h"
 #include "hook/hook.h"
-#include "routine/handler.h"
 #include "sync/address.h"
 
 #include <setjmp.h>

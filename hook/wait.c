@@ -1,7 +1,7 @@
 /* Hooks that wait for several descriptors, for a time, or for another process's message. */
+#include "core/handler.h"
+#include "core/loop.h"
 #include "hook/hook.h"
-#include "routine/handler.h"
-#include "sched/loop.h"
 
 #include <mqueue.h>
 #include <sched.h>

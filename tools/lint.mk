@@ -10,8 +10,8 @@ sources = $(patsubst ./%,%,$(shell find . \( -path './build*' -o -path './$(BUIL
 C_SOURCES = $(call sources,-name '*.[ch]' -o -name '*.cc' -o -name '*.hpp')
 SHELL_SOURCES = $(call sources,-name '*.sh' -o -perm -u+x -exec grep -qE '^.!.*[/ ](ba)?sh$$' {} \;)
 PYTHON_SOURCES = $(call sources,-name '*.py' -o -perm -u+x -exec grep -qE '^.!.*python' {} \;)
-# corun/ is for x86-64 alone, but for its launcher.
-TIDY_SOURCES = $(filter-out $(if $(filter x86_64,$(ARCH)),,$(wildcard corun/*.c)),$(filter %.c %.cc,$(C_SOURCES)))
+# The preload library is for x86-64 alone.
+TIDY_SOURCES = $(filter-out $(if $(filter x86_64,$(ARCH)),,$(PRELOAD_SOURCES)),$(filter %.c %.cc,$(C_SOURCES)))
 
 .PHONY: lint lint-format lint-tidy lint-shell lint-python format
 lint:
@@ -39,8 +39,8 @@ lint-tidy:
 
 # `make tidy/FILE` checks one file.
 tidy/test/clients/%: TIDY_FLAGS = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(CLIENT_LIBRARIES)))
-tidy/corun/calls.c: TIDY_FLAGS = -iquote $(BUILD)/obj
-tidy/corun/calls.c: $(BUILD)/obj/corun/call_names.h
+tidy/launcher/entry/calls.c: TIDY_FLAGS = -iquote $(BUILD)/obj
+tidy/launcher/entry/calls.c: $(BUILD)/obj/launcher/entry/call_names.h
 tidy/%: %
-	@output=$$(clang-tidy --quiet $< -- -std=$(if $(filter %.cc,$<),gnu++17,gnu11) -D_GNU_SOURCE -iquote . \
+	@output=$$(clang-tidy --quiet $< -- -std=$(if $(filter %.cc,$<),gnu++17,gnu11) -D_GNU_SOURCE $(INCLUDES) \
 		$(TIDY_FLAGS) 2>&1) || { printf '%s\n' "$$output"; exit 1; }

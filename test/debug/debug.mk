@@ -28,7 +28,7 @@ $(DEBUG_OUT)/%-shared: DEBUG_LIBRARY = $(LINK_SHARED) -Wl,-rpath,$(abspath $(BUI
 $(DEBUG_ASAN) $(DEBUG_PLAIN) $(DEBUG_OUT)/leak-shared: $(DEBUG_SOURCES) test/debug/program/scenario.h \
 		$(STATIC) $(SHARED)
 	@mkdir -p $(@D)
-	$(DEBUG_CC) -gdwarf-4 -D_GNU_SOURCE -iquote . $(WARNINGS) $(DEBUG_SOURCES) $(DEBUG_LIBRARY) \
+	$(DEBUG_CC) -gdwarf-4 -D_GNU_SOURCE $(INCLUDES) $(WARNINGS) $(DEBUG_SOURCES) $(DEBUG_LIBRARY) \
 		-lstdc++ -o $@
 
 DEBUG_PYTHON = BUILD=$(abspath $(BUILD)) python3 -B

@@ -1,4 +1,4 @@
-"""gdb's own backtraces, and the commands of debug/corun-gdb.py."""
+"""gdb's own backtraces, and the commands of runtime/debug/corun-gdb.py."""
 
 import os
 import platform
@@ -11,7 +11,7 @@ import unittest
 from pathlib import Path
 
 BUILD = Path(os.environ["BUILD"])
-SCRIPT = Path(__file__).resolve().parents[2] / "debug/corun-gdb.py"
+SCRIPT = Path(__file__).resolve().parents[2] / "runtime/debug/corun-gdb.py"
 STATIC, SHARED, THREADS = (BUILD / "test/debug" / name
                            for name in ("plain-static", "plain-shared", "threads"))
 LOOK = ["corun list", "corun backtrace all"]

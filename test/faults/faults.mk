@@ -8,7 +8,7 @@ FAULTS_WRAPPED := pool_alloc pool_zalloc pool_grow pool_free stack_new sys_map s
 	sys_gate sys_gate_unless
 FAULTS_ADDRESS := $(BUILD)/obj/test/faults/lasting_address.o
 
-$(FAULTS_ADDRESS): $(call objects,sync/address.c)
+$(FAULTS_ADDRESS): $(call objects,runtime/sync/address.c)
 	@mkdir -p $(@D)
 	$(OBJCOPY) $(foreach name,pool_alloc pool_zalloc pool_free,--redefine-sym $(name)=lasting_$(name)) $< $@
 

@@ -1,7 +1,7 @@
 #include "sweep.h"
 
+#include "core/table.h"
 #include "inject.h"
-#include "routine/table.h"
 
 #include <fcntl.h>
 #include <signal.h>

@@ -1,12 +1,12 @@
 #!/bin/sh
 # Usage: exports.sh STATIC_LIBRARY SHARED_LIBRARY
-# Both libraries export the header's functions, the hooks in packaging/exports.txt, and no more.
+# Both libraries export the header's functions, the hooks in tools/packaging/exports.txt, and no more.
 set -eu
 # shellcheck source=test/package/common.sh
 . test/package/common.sh
 
 {
-    grep -v '^#' packaging/exports.txt | tr ' ' '\n'
+    grep -v '^#' tools/packaging/exports.txt | tr ' ' '\n'
     sed -n 's/^[A-Za-z][A-Za-z_ ]* \**\(co_[a-z_]*\) \{0,1\}(.*/\1/p' co_routine.h
 } | grep . | sort >"$scratch/reviewed"
 
@@ -15,7 +15,7 @@ compare() {
     readelf -W "$1" "$2" |
         awk '$5 ~ /GLOBAL|WEAK|UNIQUE/ && $6 != "HIDDEN" && $7 != "UND" { print $8 }' | sort |
         diff "$scratch/reviewed" - ||
-        fail "$2 lacks (<) or adds (>) these. A new hook belongs in packaging/exports.txt."
+        fail "$2 lacks (<) or adds (>) these. A new hook belongs in tools/packaging/exports.txt."
 }
 compare --syms "$1"
 compare --dyn-syms "$2"

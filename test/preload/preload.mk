@@ -31,7 +31,7 @@ $(PRELOAD_TEST): $(call test_objects,preload) | $(addprefix $(PRELOAD_PROGRAMS)/
 $(PRELOAD_TEST)-corun: $(call test_objects,preload/corun) $(PRELOAD_SUPPORT) \
 	| $(addprefix $(PRELOAD_PROGRAMS)/,crowd lone_change)
 $(PRELOAD_TEST)-launcher: $(call test_objects,preload/launcher) $(PRELOAD_SUPPORT) \
-	$(call objects,corun/launcher/machine.c) | $(addprefix $(PRELOAD_PROGRAMS)/,plugin.so \
+	$(call objects,launcher/command/machine.c) | $(addprefix $(PRELOAD_PROGRAMS)/,plugin.so \
 	without_dispatch empty empty-static empty-static-pie empty-musl empty-libcorun)
 $(PRELOAD_TEST) $(PRELOAD_TEST)-corun $(PRELOAD_TEST)-launcher:
 	@mkdir -p $(@D)

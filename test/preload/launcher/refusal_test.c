@@ -1,4 +1,4 @@
-#include "corun/launcher/machine.h"
+#include "launcher/command/machine.h"
 #include "test/preload/launcher/launcher.h"
 
 #include <sys/prctl.h>

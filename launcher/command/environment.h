@@ -1,0 +1,15 @@
+/* Hands the preload library and its settings to the program through the environment. */
+#ifndef LAUNCHER_COMMAND_ENVIRONMENT_H
+#define LAUNCHER_COMMAND_ENVIRONMENT_H
+
+#include <stdbool.h>
+
+struct settings {
+    int jobs;
+    bool stats;
+};
+
+/* Exits with a message if the loader could not be made to find the library. */
+void environment_prepare(struct settings settings);
+
+#endif

@@ -1,0 +1,25 @@
+/* The system calls that are emulated because the kernel would apply them to the wrong thread. The
+ * rest go to io/calls.c, which parks them, gives them to a helper or lets them through. */
+#ifndef LAUNCHER_ENTRY_CALLS_H
+#define LAUNCHER_ENTRY_CALLS_H
+
+#include "base/sys.h"
+
+#include <ucontext.h>
+
+INLINE struct sys_call call_in(long number, const greg_t *registers)
+{
+    return (struct sys_call){(int)number,
+                             {registers[REG_RDI], registers[REG_RSI], registers[REG_RDX],
+                              registers[REG_R10], registers[REG_R8], registers[REG_R9]}};
+}
+
+/* Returns the result, -errno, or -ERESTART. */
+long call_perform(long number, greg_t *registers);
+
+/* For the trampoline: whether all that its call needs is to make `direct`, which cannot wait. */
+bool call_is_direct(const greg_t *registers, struct sys_call *direct);
+
+const char *call_name(long number);
+
+#endif

@@ -1,0 +1,35 @@
+/* Rewriting libc's code. A trap costs a microsecond or two, so after its first one a system call
+ * site jumps to a stub that enters the trampoline. Where that is forbidden, the trap still serves.
+ */
+#ifndef LAUNCHER_ENTRY_PATCH_H
+#define LAUNCHER_ENTRY_PATCH_H
+
+#include "base/compiler.h"
+
+#include <ucontext.h>
+
+/* Replaces `size` bytes of code that nobody is running. False if that is forbidden. */
+bool code_write(char *code, const void *bytes, size_t size);
+
+/* Finds libc, and decides whether its sites may be rewritten. */
+void patch_prepare(void);
+/* A sandbox might punish the attempt. */
+void patch_stop(void);
+
+/* Around fork, whose child must not find a site half rewritten. */
+void patch_hold(void);
+void patch_release(void);
+
+/* Rewrites the site of this syscall instruction, if it is libc's and of a shape that we know. */
+void patch_site(char *instruction, long number);
+
+/* libc's own syscall(). The plain symbol may be another library's wrapper, or the program's PLT. */
+extern INTERNAL const void *patch_libc_syscall;
+/* Whether the call comes from one of libc's own wrappers, other than syscall(). */
+bool patch_is_wrapper(greg_t address);
+
+/* Unwinders and handlers see only addresses of libc's. These translate from and to a stub's. */
+greg_t patch_original_address(greg_t address);
+greg_t patch_real_address(greg_t address);
+
+#endif

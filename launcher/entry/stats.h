@@ -1,0 +1,24 @@
+/* corun --stats. */
+#ifndef LAUNCHER_ENTRY_STATS_H
+#define LAUNCHER_ENTRY_STATS_H
+
+#include "base/compiler.h"
+
+enum { STATS_CALLS = 512 };
+
+extern INTERNAL struct stats {
+    bool wanted;
+    size_t threads_made, peak;
+    uint64_t traps[STATS_CALLS];
+} stats;
+
+INLINE void stats_count_trap(long number)
+{
+    if (stats.wanted)
+        fetch_add(&stats.traps[min_of((unsigned long)number, STATS_CALLS - 1)], 1);
+}
+
+/* Prints them once, if they are wanted. */
+void stats_print(void);
+
+#endif

@@ -1,0 +1,9 @@
+all: $(LAUNCHER)
+
+$(BUILD)/obj/launcher/command/%.o: launcher/command/%.c
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CFLAGS) -c $< -o $@
+
+$(LAUNCHER): $(call objects,$(wildcard launcher/command/*.c))
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ -o $@

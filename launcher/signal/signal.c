@@ -1,0 +1,406 @@
+#include "launcher/signal/signal.h"
+
+#include "base/pool.h"
+#include "core/table.h"
+#include "core/wait.h"
+#include "io/io.h"
+#include "launcher/signal/timer.h"
+#include "launcher/thread/carrier.h"
+#include "launcher/thread/probe.h"
+
+#include <string.h>
+
+enum { FIRST_QUEUED = 32 /* signals below this do not queue */, COUNT_BITS = 24 };
+
+#define ALWAYS_OPEN (NEVER_BLOCKED | SIGNAL_BIT(SIGNAL_POKE))
+/* Only libc itself blocks its cancellation signal, and only for a few instructions. */
+#define LIBC_ONLY SIGNAL_BIT(32)
+#define FOR_WHOEVER_RUNS (SIGNAL_BIT(SIGPROF) | SIGNAL_BIT(SIGVTALRM) | SIGNAL_BIT(SIGXCPU))
+
+struct queued {
+    struct link link;
+    siginfo_t info;
+};
+
+signal_set signalfd_signals;
+
+/* All under threads.lock. */
+static struct pending process_pending;
+static size_t queued_count;
+/* For each signal, how many threads do not block it. Word n holds bit n of all 64 counts. */
+static signal_set open_counts[COUNT_BITS];
+/* What the first carrier should block. */
+static signal_set kernel_mask;
+
+/* == Pending sets == */
+
+static bool pending_add(struct pending *pending, const siginfo_t *info)
+{
+    signal_set bit = SIGNAL_BIT(info->si_signo);
+    if (pending->set & bit && info->si_signo < FIRST_QUEUED)
+        return true;
+    struct queued *queued = pool_alloc(sizeof *queued);
+    if (!queued)
+        return false;
+    queued->info = *info;
+    list_push(&pending->queue, &queued->link);
+    pending->set |= bit;
+    queued_count++;
+    return true;
+}
+
+/* Takes the oldest of the lowest-numbered signal in `among`, faults first. */
+static bool pending_take(struct pending *pending, signal_set among, siginfo_t *info)
+{
+    signal_set set = pending->set & among;
+    if (!set)
+        return false;
+    int number = __builtin_ctzl(set & FAULT_SIGNALS ? set & FAULT_SIGNALS : set) + 1;
+    struct queued *taken = NULL;
+    pending->set &= ~SIGNAL_BIT(number);
+    list_for_each(link, &pending->queue) {
+        struct queued *queued = container_of(link, struct queued, link);
+        if (queued->info.si_signo != number)
+            continue;
+        if (taken) {
+            pending->set |= SIGNAL_BIT(number);
+            break;
+        }
+        *info = queued->info;
+        list_remove(&pending->queue, link);
+        taken = queued;
+    }
+    pool_free(taken, sizeof *taken);
+    queued_count--;
+    return taken != NULL;
+}
+
+static void pending_drop(struct pending *pending, signal_set among)
+{
+    for (siginfo_t info; pending_take(pending, among, &info);)
+        continue;
+}
+
+static bool take(struct thread *thread, signal_set among, siginfo_t *info)
+{
+    return pending_take(&thread->pending, among, info) ||
+           pending_take(&process_pending, among, info);
+}
+
+void signals_discard(int number)
+{
+    pending_drop(&process_pending, SIGNAL_BIT(number));
+    for (struct link *link = threads.all.first; link && queued_count; link = link->next)
+        pending_drop(&container_of(link, struct thread, link)->pending, SIGNAL_BIT(number));
+}
+
+/* == Telling threads == */
+
+static signal_set wanted_by(const struct thread *thread)
+{
+    return ~thread->mask | thread->awaited;
+}
+
+/* Makes the thread's alert say whether it has a signal to take. */
+static bool alert_update(struct thread *thread)
+{
+    bool has_signal = (thread->pending.set | process_pending.set) & wanted_by(thread);
+    bool alerted = load_relaxed(&thread->co->alerts) & ALERT_SIGNAL;
+    if (has_signal)
+        fetch_or(&thread->co->alerts, ALERT_SIGNAL);
+    else if (alerted)
+        fetch_and(&thread->co->alerts, ~ALERT_SIGNAL);
+    return has_signal;
+}
+
+static struct thread *taker_for(signal_set signals)
+{
+    if (thread_self && signals & FOR_WHOEVER_RUNS & wanted_by(thread_self))
+        return thread_self;
+    if (threads.leader && signals & wanted_by(threads.leader))
+        return threads.leader;
+    list_for_each(link, &threads.all) {
+        struct thread *thread = container_of(link, struct thread, link);
+        if (signals & wanted_by(thread))
+            return thread;
+    }
+    return NULL;
+}
+
+/* Releases the lock. `thread` may be NULL. */
+static void interrupt(struct thread *thread)
+{
+    routine_t *co = thread && alert_update(thread) && thread != thread_self ? thread->co : NULL;
+    uint64_t id = co ? routine_id(co) : 0;
+    spin_drop(&threads.lock);
+    if (!co)
+        return;
+    for (unsigned tries = 0; inbox_alert(env_peek(), co, id);)
+        spin_pause(&tries);
+    const env_t *home = load_ordered(&co->env);
+    if (home != env_peek() && load_relaxed(&co->state) != ROUTINE_PARKED)
+        carrier_poke(home);
+}
+
+/* Finds other threads for the process's signals in `signals`. */
+static void pass_on(signal_set signals)
+{
+    for (; signals; signals &= signals - 1) {
+        spin_take(&threads.lock);
+        signal_set one = signals & -signals & process_pending.set;
+        interrupt(one ? taker_for(one) : NULL);
+    }
+}
+
+long signal_send(int id, const siginfo_t *info)
+{
+    int number = info->si_signo;
+    signal_set bit = number ? SIGNAL_BIT(number) : 0;
+    spin_take(&threads.lock);
+    struct thread *thread = id ? thread_find(id) : taker_for(bit);
+    bool blocked = !thread || thread->mask & bit;
+    if ((id && (!thread || thread->leaving)) || !number || (!blocked && action_ignores(number))) {
+        spin_drop(&threads.lock);
+        return id && !thread ? -ESRCH : 0;
+    }
+    /* A signalfd can only read it from the kernel, where it is the whole process's. */
+    if (bit & UNBLOCKABLE || (bit & kernel_mask & load_relaxed(&signalfd_signals) &&
+                              !(thread && thread->awaited & bit))) {
+        spin_drop(&threads.lock);
+        return carrier_call(carrier_first,
+                            &SYS_CALL(rt_sigqueueinfo, threads.process_id, number, info));
+    }
+    bool queued = pending_add(id ? &thread->pending : &process_pending, info);
+    interrupt(thread);
+    return queued ? 0 : -EAGAIN;
+}
+
+/* == Masks == */
+
+static void counts_add(signal_set signals)
+{
+    for (signal_set *word = open_counts; signals; word++)
+        signals &= ~(*word ^= signals);
+}
+
+static void counts_subtract(signal_set signals)
+{
+    for (signal_set *word = open_counts; signals; word++)
+        signals &= *word ^= signals;
+}
+
+/* Under the lock. Returns whether the kernel's mask must change. */
+static bool mask_count(struct thread *thread, signal_set mask)
+{
+    counts_add(thread->counted_mask & ~mask);
+    counts_subtract(mask & ~thread->counted_mask);
+    thread->counted_mask = mask;
+    signal_set open = 0, former = kernel_mask;
+    for (int i = 0; i < COUNT_BITS; i++)
+        open |= open_counts[i];
+    /* The kernel gives the first thread a signal that it waits for, whoever else would take it. */
+    if (threads.leader)
+        open &= ~threads.leader->awaited;
+    store_relaxed(&kernel_mask, ~open & ~ALWAYS_OPEN);
+    return kernel_mask != former;
+}
+
+bool signal_is_heard(int number)
+{
+    return ~(thread_self->mask & load_ordered(&kernel_mask)) & SIGNAL_BIT(number);
+}
+
+signal_set signals_kernel_mask(void)
+{
+    return carrier_self == carrier_first ? load_ordered(&kernel_mask) : ~ALWAYS_OPEN;
+}
+
+/* The kernel's mask is the first carrier's, so on another only blocking can be made immediate. What
+ * has been unblocked we fetch. */
+static void kernel_mask_changed(signal_set opened)
+{
+    if (carrier_self == carrier_first) {
+        carrier_self->mask_stale = true;
+        signals_collect();
+        return;
+    }
+    signal_set mask = load_ordered(&kernel_mask);
+    opened &= ~mask & ~ALWAYS_OPEN;
+    for (siginfo_t info;
+         opened && sys(rt_sigtimedwait, &opened, &info, &(struct timespec){0}, sizeof opened) > 0;)
+        signal_send(0, &info);
+    carrier_call(carrier_first, &SYS_CALL(rt_sigprocmask, SIG_BLOCK, &mask, NULL, sizeof mask));
+}
+
+static void mask_change(struct thread *self, signal_set mask, signal_set awaited, bool counts)
+{
+    spin_take(&threads.lock);
+    signal_set former = wanted_by(self);
+    self->mask = mask & ~UNBLOCKABLE;
+    self->awaited = awaited;
+    bool changed = counts && mask_count(self, self->mask);
+    signal_set orphaned = process_pending.set & former & ~wanted_by(self);
+    alert_update(self);
+    spin_drop(&threads.lock);
+    if (changed)
+        kernel_mask_changed(~self->mask & ~former);
+    pass_on(orphaned);
+}
+
+void mask_set(signal_set mask)
+{
+    /* pthread_create blocks everything for a moment. The kernel need not follow: a signal that
+     * nobody takes is queued here. */
+    mask_change(thread_self, mask, 0, mask != ~(signal_set)0);
+}
+
+long mask_call(int how, const signal_set *mask, signal_set *old)
+{
+    signal_set former = thread_self->mask;
+    /* Unwinders test an address by this call, with an invalid `how`. */
+    if (!probe_optional(mask, old, sizeof *old))
+        return -EFAULT;
+    if (mask && how != SIG_BLOCK && how != SIG_UNBLOCK && how != SIG_SETMASK)
+        return -EINVAL;
+    if (mask)
+        mask_set(how == SIG_BLOCK ? former | *mask : how == SIG_UNBLOCK ? former & ~*mask : *mask);
+    if (old)
+        *old = former;
+    return 0;
+}
+
+void signals_adopt(struct thread *first, signal_set mask)
+{
+    process_pending = (struct pending){0};
+    queued_count = 0;
+    memset(open_counts, 0, sizeof open_counts);
+    first->mask = mask;
+    mask_count(first, mask);
+    /* What the kernel already holds for this thread can be taken on no other carrier. */
+    if (signals_pending())
+        thread_pin();
+    carrier_self->mask_stale = true;
+}
+
+void signals_inherit(struct thread *thread, const struct thread *parent)
+{
+    thread->mask = parent->mask;
+    /* libc starts it with everything blocked. Otherwise it adds nothing to its parent's part. */
+    if (!(parent->mask & LIBC_ONLY))
+        mask_count(thread, parent->counted_mask);
+    alert_update(thread);
+}
+
+void signals_leave(struct thread *thread)
+{
+    mask_change(thread, ~(signal_set)0, 0, true);
+    spin_take(&threads.lock);
+    pending_drop(&thread->pending, ~(signal_set)0);
+    thread->leaving = true;
+    spin_drop(&threads.lock);
+}
+
+/* == Taking signals == */
+
+/* The kernel aims these at the thread whose call raised them. */
+static int caught_for(const siginfo_t *info)
+{
+    bool by_call = (info->si_signo == SIGPIPE || info->si_signo == SIGXFSZ) &&
+                   info->si_code == SI_USER && info->si_pid == threads.process_id;
+    if (by_call && thread_self)
+        return thread_self->id;
+    return info->si_code == SI_TKILL && info->si_pid != threads.process_id &&
+                   load_relaxed(&threads.leader)
+               ? threads.process_id
+               : 0;
+}
+
+void signals_collect(void)
+{
+    struct carrier *self = carrier_self;
+    while (load_relaxed(&self->has_caught) || load_relaxed(&self->mask_stale)) {
+        store_relaxed(&self->has_caught, 0);
+        compiler_fence();
+        for (signal_set caught; (caught = load_relaxed(&self->caught));) {
+            siginfo_t info = self->infos[__builtin_ctzl(caught)];
+            fetch_and(&self->caught, ~(caught & -caught));
+            signal_send(caught_for(&info), &info);
+        }
+        while (self->ring_out != load_acquire(&self->ring_in)) {
+            siginfo_t info = self->ring[self->ring_out % count_of(self->ring)];
+            store_release(&self->ring_out, self->ring_out + 1);
+            signal_send(caught_for(&info), &info);
+        }
+        if (exchange(&self->timers_fired, false))
+            timers_collect();
+        /* A signal that queues stays blocked from its catch until here, so that the ring cannot
+         * fill. Hence the test of `has_caught`. */
+        if (exchange(&self->mask_stale, false)) {
+            signal_set mask = signals_kernel_mask();
+            struct sys_call call = SYS_CALL(rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
+            if (sys_gate_unless(&call, &self->has_caught) == -ERESTART)
+                self->mask_stale = true;
+        }
+    }
+}
+
+bool signal_next(siginfo_t *info, struct action *action)
+{
+    struct thread *self = thread_self;
+    spin_take(&threads.lock);
+    bool found;
+    while ((found = take(self, ~self->mask, info)) && action_ignores(info->si_signo))
+        continue;
+    if (found)
+        *action = action_use(info->si_signo);
+    alert_update(self);
+    spin_drop(&threads.lock);
+    return found;
+}
+
+signal_set signals_pending(void)
+{
+    struct thread *self = thread_self;
+    signal_set pending = 0;
+    sys(rt_sigpending, &pending, sizeof pending);
+    spin_take(&threads.lock);
+    pending |= self->pending.set | process_pending.set;
+    spin_drop(&threads.lock);
+    return pending & self->mask;
+}
+
+static bool take_now(struct thread *self, signal_set among, siginfo_t *info)
+{
+    spin_take(&threads.lock);
+    bool taken = take(self, among, info);
+    alert_update(self);
+    spin_drop(&threads.lock);
+    return taken;
+}
+
+long signal_wait(const signal_set *set, siginfo_t *out, const struct timespec *timeout)
+{
+    struct thread *self = thread_self;
+    if (!probe_read(set, sizeof *set) || !probe_optional(NULL, out, sizeof *out) ||
+        !probe_optional(timeout, NULL, sizeof *timeout))
+        return -EFAULT;
+    signal_set awaited = *set & ~UNBLOCKABLE, in_kernel = awaited & ~SIGNAL_BIT(SIGNAL_POKE);
+    siginfo_t info;
+    mask_change(self, self->mask, awaited, self->id == threads.process_id);
+    long result = take_now(self, awaited, &info)
+                      ? info.si_signo
+                      : io_sigtimedwait(&in_kernel, &info, timeout, sizeof in_kernel);
+    if (result == -EINTR && take_now(self, awaited, &info))
+        result = info.si_signo;
+    mask_change(self, self->mask, 0, self->id == threads.process_id);
+    if (result > 0 && out)
+        *out = info;
+    return result;
+}
+
+void signals_hand_back(void)
+{
+    struct thread *self = thread_self;
+    for (siginfo_t info; take_now(self, self->mask, &info);)
+        sys(rt_tgsigqueueinfo, threads.process_id, carrier_self->id, info.si_signo, &info);
+}

@@ -1,0 +1,72 @@
+/* Signals as the program sees them: dispositions, and each thread's mask and pending set.
+ *
+ * The first carrier really blocks what every thread blocks, so such a signal waits in the kernel,
+ * where signalfd and exec find it. Any other either takes its default action there, or reaches our
+ * handler and is queued here for a thread that will have it. */
+#ifndef LAUNCHER_SIGNAL_SIGNAL_H
+#define LAUNCHER_SIGNAL_SIGNAL_H
+
+#include "launcher/thread/thread.h"
+
+enum { LAST_SIGNAL = 64, STACK_AUTODISARM = (int)(1U << 31) };
+
+#define UNBLOCKABLE (SIGNAL_BIT(SIGKILL) | SIGNAL_BIT(SIGSTOP))
+#define FAULT_SIGNALS                                                                              \
+    (SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGILL) | SIGNAL_BIT(SIGFPE) |          \
+     SIGNAL_BIT(SIGTRAP) | SIGNAL_BIT(SIGSYS))
+/* The kernel aims these at the thread that caused them, so we must always hear of them. */
+#define NEVER_BLOCKED (FAULT_SIGNALS | SIGNAL_BIT(SIGPIPE) | SIGNAL_BIT(SIGXFSZ))
+
+/* launcher/signal/action.c */
+
+/* Takes over the kernel's dispositions. */
+void actions_adopt(void);
+/* Gives the program's back to the kernel; with `only_ignored`, for a process that will lose its
+ * handlers. Writes no memory. */
+void actions_hand_back(bool only_ignored);
+/* Undoes that, after an exec that failed. */
+void actions_reinstall(void);
+long action_call(int number, const struct action *action, struct action *old);
+/* Under the lock. */
+bool action_ignores(int number);
+/* Under the lock. The disposition for one delivery, which SA_RESETHAND then resets. */
+struct action action_use(int number);
+struct action action_peek(int number);
+/* For a fault that has no handler. The process dies when ours returns. */
+void action_die(int number, const siginfo_t *info);
+/* Takes the default action: dies, stops or returns. */
+void action_take_default(int number, const siginfo_t *info);
+
+/* launcher/signal/signal.c */
+
+void signals_adopt(struct thread *first, signal_set mask);
+/* Under the lock. */
+void signals_inherit(struct thread *thread, const struct thread *parent);
+void signals_leave(struct thread *thread);
+/* Under the lock. */
+void signals_discard(int number);
+
+/* Sets the caller's mask. */
+void mask_set(signal_set mask);
+long mask_call(int how, const signal_set *mask, signal_set *old);
+
+/* Queues a signal for the thread with this id, or with 0 for the process. Returns 0 or -errno. */
+long signal_send(int id, const siginfo_t *info);
+/* Whether the caller or another thread leaves it unblocked. */
+bool signal_is_heard(int number);
+/* What this carrier should really block. */
+signal_set signals_kernel_mask(void);
+/* Queues what this carrier's handler has caught, and brings its mask up to date. */
+void signals_collect(void);
+
+/* Takes the caller's next signal that is not blocked or ignored. */
+bool signal_next(siginfo_t *info, struct action *action);
+signal_set signals_pending(void);
+long signal_wait(const signal_set *set, siginfo_t *info, const struct timespec *timeout);
+/* Moves the caller's pending signals to the kernel, for exec. */
+void signals_hand_back(void);
+
+/* The signals that any signalfd reads. */
+extern INTERNAL signal_set signalfd_signals;
+
+#endif

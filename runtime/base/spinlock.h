@@ -1,0 +1,81 @@
+/* Locks for a few instructions' work. Nobody parks under one, and whoever needs two takes them in
+ * the order of their addresses. */
+#ifndef BASE_SPINLOCK_H
+#define BASE_SPINLOCK_H
+
+#include "base/compiler.h"
+
+/* Held when it equals spin_epoch. The child of a fork has a new epoch, which frees the locks of the
+ * threads that were left behind. */
+typedef uint8_t spin_t;
+extern INTERNAL spin_t spin_epoch;
+
+void spin_contend(spin_t *spin);
+/* One step of waiting for another thread; `*tries` starts at 0. */
+void spin_pause(unsigned *tries);
+
+INLINE void spin_take(spin_t *spin)
+{
+    spin_t epoch = spin_epoch;
+    if (unlikely(__atomic_exchange_n(spin, epoch, __ATOMIC_ACQUIRE) == epoch))
+        spin_contend(spin);
+}
+
+INLINE void spin_drop(spin_t *spin)
+{
+    store_release(spin, 0);
+}
+
+/* A biased lock: the first thread to take it pays for no atomic instruction, until a second thread
+ * turns it into a spin lock for good.
+ *
+ * The owner stores `busy` and then loads `owner`. The second thread stores `owner` and then loads
+ * `busy`. That needs a full fence on both sides; membarrier(2) lets the second thread supply the
+ * owner's. */
+struct lock {
+    uint32_t owner;
+    spin_t spin, busy;
+} __attribute__((aligned(8)));
+enum { LOCK_UNOWNED = 0, LOCK_SHARED = 1 };
+
+/* Who takes a lock. */
+typedef uint32_t lock_holder;
+/* A holder that is never given a bias. */
+#define LOCK_UNBIASED ((lock_holder)2)
+/* A new holder, or LOCK_UNBIASED if the kernel refuses membarrier. */
+lock_holder lock_holder_new(void);
+
+spin_t *lock_take_shared(struct lock *lock, lock_holder holder);
+
+/* Takes the lock if it is biased to `holder`; release it with spin_drop(&lock->busy). */
+INLINE bool lock_take_biased(struct lock *lock, lock_holder holder)
+{
+    if (unlikely(load_relaxed(&lock->owner) != holder))
+        return false;
+    store_relaxed(&lock->busy, spin_epoch);
+    compiler_fence();
+    if (likely(load_relaxed(&lock->owner) == holder))
+        return true;
+    spin_drop(&lock->busy);
+    return false;
+}
+
+/* Returns what to pass to spin_drop. */
+INLINE spin_t *lock_take(struct lock *lock, lock_holder holder)
+{
+    return lock_take_biased(lock, holder) ? &lock->busy : lock_take_shared(lock, holder);
+}
+
+/* The lock that lock_take returned this for. */
+INLINE struct lock *lock_held_as(spin_t *held)
+{
+    return (struct lock *)((uintptr_t)held & -sizeof(struct lock));
+}
+
+/* Guards the process-wide allocators, and is held across fork so that the child finds them whole.
+ * It may be taken under any other lock. */
+extern INTERNAL spin_t memory_lock;
+
+void lock_after_fork(void);
+
+#endif

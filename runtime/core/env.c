@@ -1,0 +1,168 @@
+#include "core/env.h"
+
+#include "base/annotate.h"
+#include "base/clock.h"
+#include "base/kthread.h"
+#include "base/sys.h"
+#include "core/lifecycle.h"
+#include "core/overflow.h"
+#include "core/specific.h"
+#include "core/switch.h"
+
+#include <string.h>
+
+/* Absent from a program without C++. */
+__attribute__((weak, visibility("default"))) struct exception_state *__cxa_get_globals(void);
+
+__attribute__((used)) THREAD_LOCAL env_t *env_of_thread;
+void (*env_request_handler)(env_t *env);
+static env_t *all_envs;
+
+env_t *env_list(void)
+{
+    return load_acquire(&all_envs);
+}
+
+static env_t *env_claim(void)
+{
+    for (env_t *env = env_list(); env; env = env->post.next) {
+        if (!load_relaxed(&env->post.in_use) && !exchange(&env->post.in_use, true)) {
+            /* Its wheel is empty, and large. */
+            memset(env, 0, offsetof(env_t, timers));
+            return env;
+        }
+    }
+    env_t *env = sys_map(sizeof *env);
+    if (!env)
+        return NULL;
+    annotate_root(env, sizeof *env);
+    env->post.in_use = true;
+    env->post.next = load_relaxed(&all_envs);
+    while (!compare_swap(&all_envs, &env->post.next, env))
+        continue;
+    return env;
+}
+
+env_t *env_new(void)
+{
+    env_t *env = env_claim();
+    if (!env)
+        return NULL;
+    if (!table_refill(env)) {
+        store_release(&env->post.in_use, false);
+        return NULL;
+    }
+    routine_t *self = table_take(env, env);
+    self->flags = ROUTINE_MAIN;
+    routine_set_state(self, ROUTINE_RUNNING);
+    env->current = env->main = self;
+    env->errno_at = &self->ctx.error;
+    env->exceptions = &env->no_exceptions;
+    env_set_watched(env, false);
+    env->holder = LOCK_UNBIASED;
+    env->runnable.end = &env->runnable.first;
+    env->starved.end = &env->starved.first;
+    env->trim_at = NEVER;
+    store_relaxed(&env->post.requests, 0);
+    return env;
+}
+
+static void leftover_withdraw(routine_t *co, void *env)
+{
+    sched_withdraw(env, co);
+}
+
+static void leftover_free(routine_t *co, void *env)
+{
+    if (co->flags & ROUTINE_TASK) {
+        sched_end_task(env, co);
+    } else {
+        routine_strip(env, co);
+        table_free(env, co);
+    }
+}
+
+static void env_detach(void *arg)
+{
+    env_t *env = arg;
+    /* pthread_exit may have come from inside a coroutine. */
+    routine_t *self = env->current = env->main;
+    env->driver = NULL;
+    env->loop_depth = 0;
+    sched_withdraw(env, self);
+    if (env->started || env->runnable.first || env->starved.first) {
+        table_for_each(env, leftover_withdraw, env);
+        table_for_each(env, leftover_free, env);
+    }
+    extra_free(self);
+    routine_spend_token(self);
+    sched_forget(self);
+    sched_end(env);
+    overflow_unwatch(env);
+    switch_end(env);
+    table_free(env, self);
+    table_flush(env, 0);
+    stack_cache_shrink(&env->stacks, 0);
+    env_of_thread = NULL;
+    store_release(&env->post.in_use, false);
+}
+
+/* The key whose destructor ends an env. pthread_once is among our hooks, so it cannot make it. */
+static bool exit_key(pthread_key_t *out)
+{
+    static pthread_key_t key;
+    static bool made;
+    static spin_t lock;
+    spin_take(&lock);
+    bool usable = made = made || !pthread_key_create(&key, env_detach);
+    *out = key;
+    spin_drop(&lock);
+    return usable;
+}
+
+COLD env_t *env_attach(void)
+{
+    pthread_key_t key;
+    env_t *env = exit_key(&key) ? env_new() : NULL;
+    if (!env)
+        return NULL;
+    int saved_errno = errno;
+    env->errno_at = &errno;
+    if (__cxa_get_globals)
+        env->exceptions = __cxa_get_globals();
+    env->holder = lock_holder_new();
+    env_of_thread = env;
+    switch_begin(env);
+    if (pthread_setspecific(key, env)) {
+        env_detach(env);
+        env = NULL;
+    }
+    errno = saved_errno;
+    return env;
+}
+
+void env_nudge(env_t *env)
+{
+    struct env_post *post = &env->post;
+    if (load_ordered(&post->asleep) == ENV_AWAKE)
+        return;
+    fetch_add(&post->nudgers, 1);
+    uint32_t asleep = exchange(&post->asleep, ENV_AWAKE);
+    if (asleep == ENV_IN_FUTEX)
+        kthread_wake(&post->asleep);
+    else if (asleep == ENV_IN_POLLER)
+        sys(write, load_relaxed(&post->wake_fd), &(uint64_t){1}, sizeof(uint64_t));
+    fetch_add(&post->nudgers, -1);
+}
+
+void env_request(env_t *env, unsigned request)
+{
+    fetch_or(&env->post.requests, request);
+    env_nudge(env);
+}
+
+void env_request_all(unsigned request)
+{
+    for (env_t *env = env_list(); env; env = env->post.next)
+        env_request(env, request);
+}

@@ -1,0 +1,62 @@
+/* The life of a thread's environment, and how other threads reach it. */
+#ifndef CORE_ENV_H
+#define CORE_ENV_H
+
+#include "core/routine.h"
+
+extern INTERNAL THREAD_LOCAL env_t *env_of_thread;
+
+/* This thread's env, or NULL. A coroutine may change thread in any switch. On ARM64 the compiler
+ * would keep the old thread's pointer in a register, so there it is read anew each time. */
+INLINE env_t *env_peek(void)
+{
+#ifdef __aarch64__
+    char *thread;
+    long offset;
+    __asm__("adrp %0, :gottprel:env_of_thread; ldr %0, [%0, #:gottprel_lo12:env_of_thread]"
+            : "=r"(offset));
+    __asm__ volatile("mrs %0, tpidr_el0" : "=r"(thread));
+    return *(env_t **)(thread + offset);
+#else
+    return env_of_thread;
+#endif
+}
+
+env_t *env_attach(void);
+
+/* This thread's env, made on first use. NULL if memory has run out. */
+INLINE env_t *env_get(void)
+{
+    env_t *env = env_peek();
+    return likely(env) ? env : env_attach();
+}
+
+/* The running coroutine, or NULL on a thread that has no env. */
+INLINE routine_t *routine_peek(void)
+{
+    env_t *env = env_peek();
+    return env ? env->current : NULL;
+}
+
+INLINE lock_holder holder_of(const env_t *env)
+{
+    return env ? env->holder : LOCK_UNBIASED;
+}
+
+/* An env that is tied to no thread and uses nothing of libc's. NULL if memory has run out. */
+env_t *env_new(void);
+
+/* Every env that was ever made, through post.next. Safe in a signal handler. */
+env_t *env_list(void);
+
+/* Wakes the loop if it sleeps. Call it after a read-modify-write that gave the loop work: that and
+ * the load in here pair with the store and loads in core/loop.c's loop_sleep, so either the loop
+ * sees the work or we see it asleep. */
+void env_nudge(env_t *env);
+
+/* Both are safe in a signal handler. */
+void env_request(env_t *env, unsigned request);
+void env_request_all(unsigned request);
+extern INTERNAL void (*env_request_handler)(env_t *env);
+
+#endif

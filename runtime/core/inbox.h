@@ -1,0 +1,24 @@
+/* How other threads hand a loop its own coroutines. Both lists are lock-free stacks, which the loop
+ * takes whole: a release by the pusher pairs with the acquire of that exchange. */
+#ifndef CORE_INBOX_H
+#define CORE_INBOX_H
+
+#include "core/routine.h"
+
+/* Sends its thread a coroutine whose wait the caller has claimed, or a new task. */
+void inbox_post(routine_t *co);
+/* The same, but leaves env_nudge to the caller. */
+void inbox_post_quietly(routine_t *co);
+
+/* Has the thread of the coroutine with this id look at the alerts that the caller has set.
+ * `env` is the caller's, and may be NULL. Returns 0 or ENOMEM. */
+int inbox_alert(env_t *env, routine_t *co, uint64_t id);
+
+INLINE bool inbox_has_mail(env_t *env)
+{
+    return load_ordered(&env->post.woken) || load_ordered(&env->post.alerts);
+}
+
+void inbox_read(env_t *env);
+
+#endif

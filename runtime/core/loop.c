@@ -1,0 +1,236 @@
+#include "core/loop.h"
+
+#include "base/kthread.h"
+#include "core/table.h"
+#include "core/task.h"
+#include "core/wait.h"
+
+/* Reading the clock costs four switches, so a round counts switches instead. Its size follows how
+ * long the last one took, which keeps timers and I/O on time however slow the coroutines are. */
+#define ROUND_TIME (200 * MICROSECOND)
+#define POLL_INTERVAL (100 * MICROSECOND)
+#define CALLBACK_INTERVAL (800 * MICROSECOND)
+/* A stack that nobody has needed for one whole interval goes back to the system. */
+#define TRIM_INTERVAL (500 * MILLISECOND)
+#define CROWD_LATE (30 * MICROSECOND)
+#define FUTEX_EARLY (8 * MICROSECOND)
+enum { CROWD = 2048, CROWD_WITH_IO = 128, KEPT_STACK_BYTES = 2 << 20, KEPT_SPARES = 1024 };
+
+static bool caches_large(const env_t *env)
+{
+    return env->stacks.bytes > KEPT_STACK_BYTES || env->spare_count > KEPT_SPARES;
+}
+
+static void caches_trim(env_t *env, int64_t now)
+{
+    if (env->trim_at == NEVER ? caches_large(env) : now >= env->trim_at) {
+        stack_cache_age(&env->stacks);
+        if (env->trim_at != NEVER)
+            table_flush(env, 0);
+        env->purging = true;
+        env->trim_at = caches_large(env) ? now + TRIM_INTERVAL : NEVER;
+    }
+    if (unlikely(env->purging))
+        env->purging = stack_purge();
+}
+
+void loop_rest(env_t *env)
+{
+    if (!env->loop_depth && env->current == env->main && caches_large(env)) {
+        stack_cache_shrink(&env->stacks, 0);
+        table_flush(env, 0);
+    }
+}
+
+static void round_resize(env_t *env, int64_t now)
+{
+    int64_t took = now - env->round_began;
+    int used = env->round_size - env->budget;
+    if (took > ROUND_TIME && used)
+        env->round_size = (int)(used * ROUND_TIME / took);
+    else if (env->budget <= 0)
+        env->round_size = min_of(2 * env->round_size, ROUND_MAX);
+    env->round_size = max_of(env->round_size, ROUND_MIN);
+}
+
+/* True if there was a request, which the loop's caller may have to act on. */
+static bool mail_handle(env_t *env, int64_t now)
+{
+    unsigned requests = 0;
+    inbox_read(env);
+    if (unlikely(load_relaxed(&env->post.requests))) {
+        requests = exchange(&env->post.requests, 0);
+        env->stopping |= requests & REQUEST_STOP;
+        if (requests & REQUEST_CALL && load_relaxed(&env_request_handler))
+            load_relaxed (&env_request_handler)(env);
+    }
+    if (env->poller && unlikely(now >= env->poller->due || requests & REQUEST_RECHECK))
+        env->poller->tend(env, now, requests & REQUEST_RECHECK);
+    return requests;
+}
+
+static int64_t next_due(env_t *env, int64_t now)
+{
+    int64_t due = wheel_next(&env->timers);
+    due = min_of(due, env->trim_at);
+    if (env->poller)
+        due = min_of(due, env->poller->due);
+    if (unlikely(env->starved.first))
+        due = min_of(due, now + 10 * MILLISECOND);
+    return unlikely(env->purging) ? now : due;
+}
+
+static int64_t futex_deadline(const env_t *env, int64_t now, int64_t until)
+{
+    if (until >= NEVER - CROWD_LATE)
+        return NEVER;
+    /* The kernel may add 50 microseconds, and the wheel has already rounded up. But in a crowd
+     * timers come so thick that waking later saves wake-ups, and the median is still before
+     * nanosleep's. */
+    if (env->crowded && until - now < CROWD_LATE)
+        return until + CROWD_LATE;
+    return until - FUTEX_EARLY > now ? until - FUTEX_EARLY : until;
+}
+
+static void loop_sleep(env_t *env, int64_t now, int64_t until)
+{
+    struct env_post *post = &env->post;
+    /* Pairs with env_nudge. */
+    store_ordered(&post->asleep, env->poller ? ENV_IN_POLLER : ENV_IN_FUTEX);
+    if (!inbox_has_mail(env) && !load_ordered(&post->requests)) {
+        if (env->poller)
+            env->poller->poll(env, until);
+        else
+            kthread_sleep(&post->asleep, ENV_IN_FUTEX, futex_deadline(env, now, until));
+        counter_add(&env->wakeups, 1);
+    }
+    store_relaxed(&post->asleep, ENV_AWAKE);
+}
+
+void loop_gather(env_t *env, int64_t until)
+{
+    int64_t now = clock_now();
+    round_resize(env, now);
+    env->rounds++;
+    /* System calls push much more out of the cache than switches do. */
+    env->crowded = env->started > (env->poller ? CROWD_WITH_IO : CROWD);
+    unsigned parked = env->parked;
+    /* A movable task that wakes goes to the worker's source, not to the run queue. */
+    if (mail_handle(env, now) || env->parked != parked)
+        until = AT_ONCE;
+    caches_trim(env, now);
+    if (unlikely(env->starved.first)) {
+        task_feed_starved(env, now);
+        /* If they have ended, the loop's caller may have nothing left to wait for. */
+        until = env->starved.first ? until : AT_ONCE;
+    }
+
+    bool idle = !env->runnable.first;
+    if (idle && until > now) {
+        int64_t due = next_due(env, now);
+        until = min_of(until, due);
+    }
+    if (idle && until > now) {
+        loop_sleep(env, now, until);
+        env->polled_at = now = clock_now();
+        mail_handle(env, now);
+    } else if (env->poller && ((idle && !env->source) || now - env->polled_at > POLL_INTERVAL)) {
+        env->poller->poll(env, AT_ONCE);
+        env->polled_at = now;
+    }
+    wait_expire_timers(env, now);
+    env->round_began = now;
+    env->budget = env->round_size;
+}
+
+static void left_collect(env_t *env)
+{
+    while (env->left) {
+        routine_t *co = env->left;
+        env->left = co->next;
+        if (co->state == ROUTINE_RUNNABLE)
+            sched_ready_movable(env, co);
+        else
+            task_finish(env, co, 0);
+    }
+}
+
+void loop_dispatch(env_t *env)
+{
+    routine_t *self = env->current, *outer = env->driver;
+    env->driver = self;
+    routine_t *next = sched_pick(env);
+    if (next != self)
+        switch_to(env, self, next);
+    env->driver = outer;
+    left_collect(env);
+}
+
+static void loop_turn(env_t *env, int64_t until)
+{
+    left_collect(env);
+    if (!env->runnable.first && env->source)
+        env->source->admit(env);
+    if (env->budget <= 0 || !env->runnable.first)
+        loop_gather(env, until);
+    loop_dispatch(env);
+}
+
+void loop_enter(env_t *env)
+{
+    env->loop_depth++;
+}
+
+void loop_exit(env_t *env)
+{
+    if (--env->loop_depth == 0 &&
+        unlikely(env->purging || env->stacks.bytes > STACK_CACHE_WITHOUT_LOOP)) {
+        stack_cache_shrink(&env->stacks, STACK_CACHE_WITHOUT_LOOP);
+        env->purging = false;
+    }
+}
+
+static bool loop_has_coroutines(env_t *env)
+{
+    unsigned main_parked = env->main->state == ROUTINE_PARKED;
+    return env->runnable.first || env->parked > main_parked || env->starved.first || env->left;
+}
+
+static bool stop_consume(env_t *env)
+{
+    if (load_relaxed(&env->post.requests) & REQUEST_STOP)
+        env->stopping |= fetch_and(&env->post.requests, ~REQUEST_STOP) & REQUEST_STOP;
+    bool stop = env->stopping;
+    env->stopping = false;
+    return stop;
+}
+
+void loop_run(env_t *env, pfn_co_eventloop_t callback, void *arg)
+{
+    loop_enter(env);
+    while (!stop_consume(env) && (callback || loop_has_coroutines(env))) {
+        loop_turn(env, callback ? env->round_began + CALLBACK_INTERVAL : NEVER);
+        if (callback && callback(arg) == -1)
+            break;
+    }
+    loop_exit(env);
+}
+
+int loop_run_for_main(env_t *env)
+{
+    /* The loop's own calls into libc, and the listener's, are not the caller's business. */
+    int saved_errno = *env->errno_at;
+    loop_enter(env);
+    while (env->main->state != ROUTINE_RUNNING)
+        loop_turn(env, NEVER);
+    loop_exit(env);
+    *env->errno_at = saved_errno;
+    return env->main->ctx.result;
+}
+
+void sched_end(env_t *env)
+{
+    inbox_read(env);
+    if (env->poller)
+        env->poller->end(env);
+}

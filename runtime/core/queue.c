@@ -1,0 +1,68 @@
+#include "core/queue.h"
+
+#include "core/wait.h"
+
+#define EXTENDED_TIME (10 * MICROSECOND)
+
+void queue_remove(struct run_queue *queue, routine_t *co)
+{
+    if (queue->first == co) {
+        queue_pop(queue);
+        return;
+    }
+    *co->to_here = co->next;
+    if (co->next)
+        co->next->to_here = co->to_here;
+    else
+        queue->end = co->to_here;
+}
+
+void sched_ready_movable(env_t *env, routine_t *co)
+{
+    routine_set_state(co, ROUTINE_RUNNABLE);
+    bool held = co->wait && co->wait->pins;
+    if (held || !env->source || !env->source->offer(env, co))
+        queue_push(&env->runnable, co);
+}
+
+/* Going back to the driver costs as much as many switches. So a round that has spent the largest
+ * budget in next to no time gets another, unless the driver has something to do. */
+static bool round_extend(env_t *env)
+{
+    if (env->round_size < ROUND_MAX || !env->runnable.first || env->source || env->left ||
+        env->stopping || inbox_has_mail(env) || load_relaxed(&env->post.requests) ||
+        clock_now() - env->round_began > EXTENDED_TIME)
+        return false;
+    env->budget = ROUND_MAX;
+    return true;
+}
+
+routine_t *sched_pick(env_t *env)
+{
+    while (env->budget > 0 || round_extend(env)) {
+        routine_t *co = env->runnable.first ? sched_pop(env)
+                        : env->source       ? env->source->take(env)
+                                            : NULL;
+        if (!co)
+            break;
+        bool is_main = co->flags & ROUTINE_MAIN;
+        if (co->started || is_main || task_start(env, co)) {
+            sched_choose(env, co);
+            /* The main coroutine waits by driving the loop, and sees its state when it is back. */
+            return is_main ? env->driver : co;
+        }
+        env->budget--;
+    }
+    return env->driver;
+}
+
+static NOINLINE int pick_and_switch(env_t *env, routine_t *co)
+{
+    return switch_to(env, co, sched_pick(env));
+}
+
+int sched_switch_slow(env_t *env, routine_t *co)
+{
+    routine_t *next = sched_pick_plainly(env);
+    return likely(next) ? switch_to(env, co, next) : pick_and_switch(env, co);
+}

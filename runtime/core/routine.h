@@ -1,0 +1,193 @@
+/* A coroutine, and the per-thread environment that holds the call stack of coroutines. */
+#ifndef CORE_ROUTINE_H
+#define CORE_ROUTINE_H
+
+#include "base/coctx.h"
+#include "base/spinlock.h"
+#include "base/stack.h"
+#include "base/wheel.h"
+#include "co_routine.h"
+
+typedef struct stCoRoutine_t routine_t;
+typedef struct stCoRoutineEnv_t stCoRoutineEnv_t, env_t;
+
+enum routine_state {
+    ROUTINE_FREE,
+    ROUTINE_SUSPENDED, /* waits for co_resume */
+    ROUTINE_RUNNABLE,  /* in a run queue */
+    ROUTINE_RUNNING,   /* on the call stack */
+    ROUTINE_PARKED,
+    ROUTINE_STARVED, /* a task that could get no stack */
+    ROUTINE_DONE,
+};
+
+enum {
+    ROUTINE_SHARED = 1, /* runs on a shared stack */
+    ROUTINE_MAIN = 2,   /* stands for the thread itself */
+    ROUTINE_TASK = 4,
+    ROUTINE_MOVABLE = 8,
+    ROUTINE_MEASURED = 16,
+};
+
+/* Nobody has the id of an ANONYMOUS task, so nobody else can be holding its lock. */
+enum detachment { TASK_JOINABLE, TASK_DETACHED, TASK_ANONYMOUS };
+
+/* Why a wait cannot simply park. Other threads set the first two. */
+enum {
+    ALERT_CANCEL = 1,
+    ALERT_SIGNAL = 2, /* under the preload library, a signal is waiting for this thread */
+    ALERT_DEADLINE = 4,
+};
+
+/* Coroutines that wait for one thing, oldest first. core/wait.h works on it. */
+struct waitq {
+    struct lock lock;
+    struct list waiters;
+};
+
+/* Three cache lines on x86-64, of which a switch touches two. The memory is never unmapped, so a
+ * stale id can be checked against `version`. */
+struct stCoRoutine_t {
+    struct coctx ctx;
+    env_t *env;
+    routine_t *next; /* in the run queue, an inbox or a free list */
+    union {
+        routine_t
+            *resumer; /* running: the one below on the call stack; NULL if the loop chose it */
+        routine_t **to_here; /* runnable: the pointer to it in the run queue, unless it is first */
+    };
+    struct wait *wait; /* NULL until its first wait */
+    uint64_t switches;
+    uint8_t state, flags, alerts;
+    bool hooks, shielded;
+    bool started;     /* has its stack and entry point; never true of a main coroutine */
+    uint8_t grade;    /* of its stack */
+    uint8_t detached; /* enum detachment; under the lock of `joiner` */
+
+    pfn_co_routine_t fn;
+    void *arg; /* the result, once a task is done */
+    union {
+        struct stack *stack;
+        struct share_slot *share;
+    };
+    struct saved_frames *saved; /* while another has its shared stack */
+    struct routine_extra *extra;
+    uint32_t version, token;
+    struct waitq joiner;
+#ifdef UNDER_TSAN
+    void *fiber;
+#endif
+} __attribute__((aligned(64)));
+
+/* What the C++ runtime keeps per thread, as the Itanium ABI lays it out. */
+struct exception_state {
+    void *caught;
+    unsigned uncaught;
+};
+
+struct run_queue {
+    routine_t *first;
+    routine_t **end;
+};
+
+enum env_sleep { ENV_AWAKE, ENV_IN_FUTEX, ENV_IN_POLLER };
+
+/* What another thread or a signal handler can ask of a loop. */
+enum {
+    REQUEST_STOP = 1,
+    REQUEST_RECHECK = 2, /* a descriptor was closed where its waiters could not be woken */
+    REQUEST_CALL = 4,    /* call env_request_handler */
+    REQUEST_LOOK = 8,    /* just do not sleep */
+};
+
+struct stCoRoutineEnv_t {
+    /* The call stack runs from `current` down through `resumer`. */
+    routine_t *current;
+    int *errno_at;
+    /* Not blank if a switch must take the slow path: `exceptions`, unless the env is watched. */
+    const struct exception_state *obstacle;
+    uint64_t switches;
+    lock_holder holder;
+    bool watched; /* every switch takes the slow path */
+    bool crowded; /* too many coroutines for the cache: the scheduler fetches ahead */
+
+    /* sched/ */
+    int budget; /* switches left in this round */
+    unsigned parked;
+    struct run_queue runnable;
+    routine_t *driver; /* runs the loop; coroutines that it chose come back to it */
+    struct run_source *source;
+    struct poller *poller;
+    routine_t *left;          /* has switched out, and left the rest of its move to the driver */
+    struct run_queue starved; /* tasks that could get no stack */
+    int64_t starved_since, round_began, polled_at, trim_at;
+    int round_size, loop_depth, calls_without_wait;
+    bool purging, stopping;
+    uint64_t rounds, wakeups, tasks_ended;
+
+    /* routine/ */
+    routine_t *main;
+    routine_t *spare; /* a cache of free coroutines */
+    unsigned spare_count;
+    long started; /* coroutines started here, less those freed here */
+    struct stack_cache stacks;
+    struct stack *signal_stack;
+    bool guarded; /* stack overflows are reported */
+    co_listener_t listener;
+    void *listener_arg;
+    void (*on_switch)(env_t *env, routine_t *to);
+    struct exception_state *exceptions, no_exceptions;
+    const void *main_stack_low; /* for AddressSanitizer */
+    size_t main_stack_size;
+    void *dead_fiber; /* for ThreadSanitizer */
+    char main_room[STACK_ROOM] __attribute__((aligned(16)));
+
+    struct wheel timers;
+
+    /* What other threads touch. It outlives the thread: an env is reused and never freed, so a late
+     * wake is harmless. */
+    struct env_post {
+        routine_t *woken;     /* newest first */
+        struct alert *alerts; /* newest first */
+        uint32_t requests;
+        uint32_t asleep;  /* enum env_sleep */
+        uint32_t nudgers; /* threads that may be about to write to `wake_fd` */
+        int wake_fd;
+        bool in_use;
+        env_t *next; /* in the list of every env */
+    } post __attribute__((aligned(64)));
+};
+
+/* Other threads read the state, to pass on an alert: see core/inbox.c. */
+INLINE void routine_set_state(routine_t *co, enum routine_state state)
+{
+    store_release(&co->state, state);
+}
+
+INLINE void env_set_watched(env_t *env, bool watched)
+{
+    static const struct exception_state never_blank = {.uncaught = 1};
+    env->watched = watched;
+    env->obstacle = watched ? &never_blank : env->exceptions;
+}
+
+/* Makes the coroutine's token stale: see sync/token.c. */
+INLINE void routine_spend_token(routine_t *co)
+{
+    store_relaxed(&co->token, load_relaxed(&co->token) & ~3U);
+}
+
+/* Prints the line for a misused call. */
+void routine_complain(const char *call, const routine_t *co, const char *problem);
+
+/* What this layer needs of the scheduler above it, which defines them. */
+
+/* Ends the wait of a parked coroutine as a timeout would, and takes it off the run queue. */
+void sched_withdraw(env_t *env, routine_t *co);
+/* Undoes the wait that a coroutine will never return from, and frees its wait state. */
+void sched_forget(routine_t *co);
+/* The thread is ending: fails a task, and after all of them frees the loop. */
+void sched_end_task(env_t *env, routine_t *co);
+void sched_end(env_t *env);
+
+#endif

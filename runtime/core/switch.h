@@ -1,0 +1,70 @@
+/* Passing the thread from one coroutine to another, with all that is each one's own. */
+#ifndef CORE_SWITCH_H
+#define CORE_SWITCH_H
+
+#include "core/routine.h"
+
+int switch_slow(env_t *env, routine_t *from, routine_t *to);
+
+INLINE void switch_note(env_t *env, routine_t *to)
+{
+    *env->errno_at = to->ctx.error;
+    env->current = to;
+    counter_step(&env->switches);
+    to->switches++;
+}
+
+INLINE bool switch_is_obstructed(const env_t *env)
+{
+    return unlikely((uintptr_t)env->obstacle->caught | env->obstacle->uncaught);
+}
+
+/* Returns from->ctx.result when `from` next runs. Make it a tail call where speed matters. */
+INLINE int switch_to(env_t *env, routine_t *from, routine_t *to)
+{
+    if (unlikely(to->flags & ROUTINE_SHARED) || switch_is_obstructed(env))
+        return switch_slow(env, from, to);
+    from->ctx.error = *env->errno_at;
+    switch_note(env, to);
+    return coctx_swap(&from->ctx, &to->ctx);
+}
+
+/* Does not return. */
+void switch_leave_slow(env_t *env, routine_t *to);
+void switch_arrive_watched(routine_t *co);
+void switch_tell(env_t *env, co_event_t event, routine_t *co, void *detail);
+
+/* Runs a new coroutine's function, and leaves for the coroutine that `end` returns. After `end` it
+ * touches nothing of the one that has ended, which may already be reused.
+ *
+ * With `next_may_end` it leaves by the same call instruction that ran the function. The processor
+ * then predicts a return to here, which is right if the next coroutine's function returns. */
+INLINE void switch_run(routine_t *co, routine_t *(*end)(routine_t *, void *), bool next_may_end)
+{
+    if (unlikely(co->env->watched))
+        switch_arrive_watched(co);
+    pfn_co_routine_t fn = co->fn;
+    for (void *arg = co->arg;; fn = coctx_jump) {
+        void *result = fn(arg);
+        if (unlikely(co->env->listener))
+            switch_tell(co->env, CO_EVENT_FINISH, co, result);
+        routine_t *next = end(co, result);
+        env_t *env = next->env;
+        if (unlikely(next->flags & ROUTINE_SHARED) || unlikely(env->watched))
+            switch_leave_slow(env, next);
+        switch_note(env, next);
+        arg = &next->ctx;
+        if (!next_may_end) {
+            coctx_jump(arg);
+            __builtin_unreachable();
+        }
+    }
+}
+
+/* Tells the debugging tools that a coroutine will never run again. */
+void switch_forget(env_t *env, routine_t *co);
+
+void switch_begin(env_t *env);
+void switch_end(env_t *env);
+
+#endif

@@ -1,0 +1,283 @@
+/* The one way to block. A coroutine lists its reasons to wake and parks once.
+ *
+ *     wait_begin      checks cancellation and deadlines, and arms the timer
+ *     wait_enlist     joins a queue, under that queue's lock; any number of times
+ *     wait_park       returns the result of the reason that won
+ *
+ * A reason wins by claiming the wait, which succeeds once. The claimer then calls wait_wake, with
+ * no lock held. Whatever thread that is, the coroutine's own thread withdraws the other reasons and
+ * makes it runnable: a claim from elsewhere travels through the inbox, which is read only by the
+ * loop. So a wake cannot overtake the switch away, and nothing need run after the switch back. */
+#ifndef CORE_WAIT_H
+#define CORE_WAIT_H
+
+#include "base/clock.h"
+#include "core/env.h"
+#include "core/inbox.h"
+#include "core/queue.h"
+
+#include <errno.h>
+
+/* A place in a queue, which is a list of these under some lock. Never on a shared stack. */
+struct waiter {
+    struct link link;
+    struct list *queue; /* NULL for the one that won */
+    struct lock *lock;  /* which may guard several queues */
+    routine_t *co;
+    void *data; /* the primitive's */
+};
+
+/* Nothing but its own thread can end a wait that is ON_NOTHING. */
+enum wait_claim { WAIT_CLAIMED, WAIT_ON_NOTHING, WAIT_ON_ONE, WAIT_ON_MANY };
+
+/* Called if the coroutine is released before its wait returns. */
+struct abandon {
+    void (*fn)(routine_t *co, void *arg);
+    void *arg;
+};
+
+/* A coroutine's wait state: at the top of a private stack, otherwise in the pool. */
+struct wait {
+    struct waiter own;
+    const char *what;
+    uint8_t claim;
+    bool plain; /* `own` is its only reason */
+    bool timed;
+    int fd; /* for diagnostics */
+
+    /* The second cache line has all else that must be set up or looked at in the end. */
+    struct timer *timer; /* in the pool, so that the wheel need not touch a page for each */
+    void *scratch;
+    unsigned other_count;
+    unsigned pins; /* reasons that a movable task must stay on this thread */
+    /* `outer` is for a caller further out, whose waits may use `abandon`. */
+    struct abandon abandon, outer;
+    struct waiter *others;
+
+    size_t scratch_size;
+    int64_t deadline; /* co_set_deadline's, with ALERT_DEADLINE */
+};
+
+INLINE struct wait *wait_set_up(routine_t *co, void *memory)
+{
+    struct wait *wait = memory;
+    wait->own.co = co;
+    wait->own.queue = NULL;
+    wait->claim = WAIT_CLAIMED;
+    wait->plain = true;
+    wait->timed = false;
+    wait->fd = -1;
+    wait->other_count = wait->pins = 0;
+    wait->scratch = wait->timer = NULL;
+    wait->abandon.fn = wait->outer.fn = NULL;
+    return co->wait = wait;
+}
+
+/* Whether sched_forget would have nothing to undo or free, on a private stack. */
+INLINE bool wait_holds_nothing(const routine_t *co)
+{
+    const struct wait *wait = co->wait;
+    return !wait || likely(!((uintptr_t)wait->timer | (uintptr_t)wait->scratch |
+                             (uintptr_t)wait->abandon.fn | (uintptr_t)wait->outer.fn));
+}
+
+/* The coroutine's wait state, or NULL if memory has run out. */
+struct wait *wait_of(routine_t *co);
+
+/* Memory that is not on a shared stack, valid until the next call. NULL if there is none. */
+void *wait_scratch(routine_t *co, size_t size);
+
+/* Returns 0, ETIMEDOUT, ECANCELED, EINTR or ENOMEM. After 0, call wait_park or wait_retract. */
+int wait_begin(env_t *env, const char *what, int64_t deadline);
+
+/* The error with which any wait would fail at once, or 0. */
+int wait_check(const routine_t *co);
+
+/* Says that the wait will enlist `waiters`, in place of its own one. */
+void wait_on_many(routine_t *co, struct waiter *waiters, size_t count);
+
+INLINE void wait_enlist(struct list *queue, spin_t *held, struct waiter *waiter, void *data)
+{
+    store_relaxed(&waiter->lock, lock_held_as(held));
+    store_relaxed(&waiter->queue, queue);
+    waiter->data = data;
+    list_push(queue, &waiter->link);
+}
+
+int wait_park(env_t *env);
+
+/* After a wait on many: whether this waiter was the reason. */
+INLINE bool waiter_won(const struct waiter *waiter)
+{
+    return waiter->lock && !waiter->queue;
+}
+
+/* Ends a wait that was begun, without parking. False if a reason has won: then park. */
+bool wait_retract(env_t *env);
+
+/* Waits with no reason but the deadline. */
+int wait_until(env_t *env, const char *what, int64_t deadline);
+
+/* The first two steps for one queue, whose lock the caller holds as `held` and this releases. */
+int wait_in(env_t *env, struct list *queue, spin_t *held, const char *what, int64_t deadline,
+            void *data);
+
+/* All three. */
+int wait_on(env_t *env, struct list *queue, spin_t *held, const char *what, int64_t deadline,
+            void *data);
+
+/* Whether wait_on_plainly may stand in for wait_on without a deadline. */
+INLINE bool wait_is_plain(routine_t *co)
+{
+    if (unlikely(!co->started) || unlikely(load_relaxed(&co->alerts)))
+        return false;
+    return likely(co->wait) || (!(co->flags & ROUTINE_SHARED) && wait_set_up(co, co->stack->room));
+}
+
+INLINE int wait_on_plainly(env_t *env, struct list *queue, spin_t *held, const char *what,
+                           void *data)
+{
+    routine_t *co = env->current;
+    struct wait *wait = co->wait;
+    wait->what = what;
+    store_relaxed(&wait->claim, WAIT_ON_ONE);
+    wait_enlist(queue, held, &wait->own, data);
+    spin_drop(held);
+    routine_set_state(co, ROUTINE_PARKED);
+    env->parked++;
+    return sched_switch(env, co, co->resumer);
+}
+
+/* Whether co_set_deadline's time, rather than the call's own, explains an ETIMEDOUT. */
+bool wait_past_deadline(const routine_t *co);
+
+/* Whether a wait's error only says that the call's own time is up. */
+INLINE bool wait_timed_out(const routine_t *co, int error)
+{
+    return error == ETIMEDOUT && !wait_past_deadline(co);
+}
+
+/* Lets others run now and then, in a loop of calls that could have waited but did not. */
+enum { CALLS_PER_TURN = 64 };
+INLINE void wait_be_fair(env_t *env)
+{
+    if (unlikely(++env->calls_without_wait > CALLS_PER_TURN)) {
+        env->calls_without_wait = 0;
+        co_sched_yield();
+    }
+}
+
+/* == The waker's side. `env` is the waker's, and may be NULL. == */
+
+INLINE spin_t *waitq_lock(const env_t *env, struct waitq *queue)
+{
+    return lock_take(&queue->lock, holder_of(env));
+}
+
+INLINE struct waiter *waiter_of(struct link *link)
+{
+    return container_of(link, struct waiter, link);
+}
+
+/* Under the queue's lock. A waiter that loses stays in the queue until its thread withdraws it. */
+INLINE bool waiter_claim(const env_t *env, struct waiter *waiter)
+{
+    uint8_t *claim = &waiter->co->wait->claim;
+    /* On its own thread, only this queue's lock could admit a rival, and we hold it. */
+    if (likely(waiter->co->env == env && load_relaxed(claim) == WAIT_ON_ONE))
+        store_relaxed(claim, WAIT_CLAIMED);
+    else if (exchange(claim, WAIT_CLAIMED) == WAIT_CLAIMED)
+        return false;
+    list_remove(waiter->queue, &waiter->link);
+    waiter->queue = NULL;
+    return true;
+}
+
+/* Under the lock: claims the oldest waiter that can be claimed, or returns NULL. */
+INLINE struct waiter *waitq_claim(const env_t *env, struct list *queue)
+{
+    for (struct link *link = queue->first; link; link = link->next)
+        if (likely(waiter_claim(env, waiter_of(link))))
+            return waiter_of(link);
+    return NULL;
+}
+
+/* Under the lock: the oldest waiter that nothing has claimed yet and is not `except`'s, or NULL. */
+struct waiter *waitq_peek(struct list *queue, const routine_t *except);
+
+/* Withdraws the reasons that lost and makes it runnable, on its own thread. */
+void wait_end(env_t *env, routine_t *co);
+void wait_wake_slow(env_t *env, routine_t *co);
+
+INLINE void wait_wake(env_t *env, routine_t *co, int result)
+{
+    co->ctx.result = result;
+    if (unlikely(co->env != env || !co->wait->plain || co->flags & ROUTINE_MOVABLE)) {
+        wait_wake_slow(env, co);
+        return;
+    }
+    env->parked--;
+    sched_ready(env, co);
+}
+
+/* Under the lock: ends the wait with 0, if that needs no other lock and no atomic. The caller must
+ * then make the coroutine runnable. */
+INLINE bool waiter_end_plainly(env_t *env, struct list *queue, struct waiter *waiter)
+{
+    routine_t *co = waiter->co;
+    struct wait *wait = co->wait;
+    if (unlikely(co->env != env || !wait->plain || co->flags & ROUTINE_MOVABLE))
+        return false;
+    list_remove(queue, &waiter->link);
+    waiter->queue = NULL;
+    store_relaxed(&wait->claim, WAIT_CLAIMED);
+    co->ctx.result = 0;
+    env->parked--;
+    return true;
+}
+
+INLINE bool waiter_wake_plainly(env_t *env, struct list *queue, struct waiter *waiter)
+{
+    routine_t *co = waiter->co;
+    bool ended = waiter_end_plainly(env, queue, waiter);
+    if (likely(ended))
+        sched_ready(env, co);
+    return ended;
+}
+
+/* Claimed coroutines, gathered under a lock to be woken after it. */
+struct woken {
+    routine_t *first, *last;
+};
+
+INLINE void woken_add(struct woken *woken, struct waiter *waiter)
+{
+    routine_t *co = waiter->co;
+    co->next = NULL;
+    *(woken->first ? &woken->last->next : &woken->first) = co;
+    woken->last = co;
+}
+
+void waitq_claim_all(const env_t *env, struct list *queue, struct woken *woken);
+void woken_wake(env_t *env, struct woken *woken, int result);
+
+/* Release the lock that the caller holds as `held`, and wake the oldest waiter or all of them. */
+void waitq_wake_one(env_t *env, struct list *queue, spin_t *held, int result);
+void waitq_wake_all(env_t *env, struct list *queue, spin_t *held, int result);
+
+/* Claims the wait from outside any queue. */
+INLINE bool wait_claim(routine_t *co)
+{
+    return exchange(&co->wait->claim, WAIT_CLAIMED) != WAIT_CLAIMED;
+}
+
+/* Ends the wait of one of this thread's parked coroutines, unless another reason has won. */
+void wait_interrupt(env_t *env, routine_t *co, int result);
+/* The same, if an alert calls for it. */
+void wait_heed_alerts(env_t *env, routine_t *co);
+void wait_expire_timers(env_t *env, int64_t now);
+
+/* In the child of a fork: takes the coroutines of every env but `survivor` out of all queues. */
+void wait_after_fork(env_t *survivor);
+
+#endif

@@ -1,0 +1,127 @@
+/* Seeing inside: what this thread's coroutines and loop are doing. */
+#include "base/sys.h"
+#include "core/share.h"
+#include "core/specific.h"
+#include "core/table.h"
+#include "core/task.h"
+#include "core/wait.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+static int check_ours(const routine_t *co, const void *out)
+{
+    if (!co || !out)
+        return EINVAL;
+    if (load_relaxed(&co->state) == ROUTINE_FREE)
+        return ESRCH;
+    return load_relaxed(&co->env) == env_peek() ? 0 : EPERM;
+}
+
+int co_info(const stCoRoutine_t *co, co_info_t *info)
+{
+    static const co_state_t states[] = {
+        [ROUTINE_SUSPENDED] = CO_SUSPENDED, [ROUTINE_RUNNABLE] = CO_RUNNABLE,
+        [ROUTINE_RUNNING] = CO_RUNNING,     [ROUTINE_PARKED] = CO_BLOCKED,
+        [ROUTINE_STARVED] = CO_BLOCKED,     [ROUTINE_DONE] = CO_DONE,
+    };
+    int error = check_ours(co, info);
+    if (error)
+        return error;
+    enum routine_state state = load_relaxed(&co->state);
+    *info = (co_info_t){
+        .id = task_reveal_id((routine_t *)co),
+        .state = states[state],
+        .blocked_on = state == ROUTINE_STARVED ? "stack" : NULL,
+        .fd = -1,
+        .switches = co->switches,
+        .stack_size =
+            co->flags & ROUTINE_MAIN ? 0 : round_up(stack_grade_size(co->grade), sys_page_size()),
+    };
+    if (state == ROUTINE_PARKED) {
+        info->blocked_on = co->wait->what;
+        info->fd = co->wait->fd;
+    }
+    strcpy(info->name, extra_name(co));
+    return 0;
+}
+
+int co_task_info(co_task_t task, co_info_t *info)
+{
+    routine_t *co = task_lock(task);
+    if (!co)
+        return ESRCH;
+    int error = co_info(co, info);
+    task_unlock(co);
+    return error;
+}
+
+int co_foreach(void (*visit)(stCoRoutine_t *co, void *arg), void *arg)
+{
+    if (visit && env_peek())
+        table_for_each(env_peek(), visit, arg);
+    return visit ? 0 : EINVAL;
+}
+
+struct dump {
+    int fd, error;
+};
+
+static void dump_one(routine_t *co, void *arg)
+{
+    static const char *const words[] = {"suspended", "runnable", "running", "blocked on ", "done"};
+    struct dump *dump = arg;
+    co_info_t info;
+    if (dump->error || co_info(co, &info))
+        return;
+    char line[256], fd[32] = "";
+    if (info.fd >= 0)
+        (void)snprintf(fd, sizeof fd, " (fd %d)", info.fd);
+    int length =
+        snprintf(line, sizeof line, "%s: %s%s%s, %" PRIu64 " switches\n", routine_label(co).text,
+                 words[info.state], info.blocked_on ? info.blocked_on : "", fd, info.switches);
+    for (long done = 0; done < length && !dump->error;) {
+        long written = sys(write, dump->fd, line + done, length - done);
+        if (written >= 0)
+            done += written;
+        else if (written != -EINTR)
+            dump->error = (int)-written;
+    }
+}
+
+int co_dump(int fd)
+{
+    struct dump dump = {fd, 0};
+    co_foreach(dump_one, &dump);
+    return dump.error;
+}
+
+int co_stack_used(const stCoRoutine_t *co, size_t *bytes)
+{
+    int error = check_ours(co, bytes);
+    if (error || co->flags & ROUTINE_MAIN)
+        return error ? error : EINVAL;
+    bool has_stack = co->started && !(co->flags & ROUTINE_TASK && co->state == ROUTINE_DONE);
+    *bytes = has_stack ? stack_used(routine_stack(co)) : 0;
+    return 0;
+}
+
+int co_eventloop_stats(stCoEpoll_t *loop, co_loop_stats_t *stats)
+{
+    env_t *env = env_peek();
+    if (!loop || !stats)
+        return EINVAL;
+    if ((env_t *)loop != env)
+        return EPERM;
+    *stats = (co_loop_stats_t){
+        .switches = env->switches,
+        .rounds = env->rounds,
+        .wakeups = env->wakeups,
+        .tasks = env->tasks_ended,
+        .blocked = env->parked - (env->main->state == ROUTINE_PARKED),
+    };
+    for (routine_t *co = env->runnable.first; co; co = co->next)
+        stats->runnable += co != env->main;
+    return 0;
+}

@@ -1,0 +1,228 @@
+/* Calls that make, copy, change or close a descriptor, and so must keep the table true. */
+#include "core/handler.h"
+#include "fd/watch.h"
+#include "io/helper.h"
+#include "io/io.h"
+#include "io/request.h"
+
+#include <fcntl.h>
+#include <linux/close_range.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <string.h>
+#include <sys/ioctl.h>
+
+static bool linger_in_use;
+
+long io_note_new(long fd)
+{
+    if (fd >= 0)
+        fd_retire((int)fd, false);
+    return fd;
+}
+
+/* For a new open file that nothing else refers to. `kind` may be unknown. */
+static long note_sole(long fd, enum kind kind, int nonblocking)
+{
+    struct fd_entry *entry = io_note_new(fd) >= 0 ? fd_entry_of((int)fd) : NULL;
+    if (entry) {
+        store_relaxed(&entry->kind, kind);
+        store_relaxed(&entry->nonblocking, nonblocking > 0);
+        store_relaxed(&entry->known, nonblocking < 0 ? 0 : KNOWN_NONBLOCKING);
+        store_relaxed(&entry->sole_epoch, load_relaxed(&fd_epoch));
+    }
+    return fd;
+}
+
+long io_note_socket(long fd, int domain, int type, int protocol)
+{
+    return note_sole(fd, kind_of_socket(domain, type, protocol), type & SOCK_NONBLOCK);
+}
+
+long io_note_accepted(long fd, int listener, int flags)
+{
+    struct fd_entry *entry = fd_find(listener);
+    enum kind kind = entry ? load_relaxed(&entry->kind) : KIND_UNKNOWN;
+    return note_sole(fd, kind_is_socket(kind) ? kind : KIND_UNKNOWN, flags & SOCK_NONBLOCK);
+}
+
+long io_note_pair(long result, const int fds[2])
+{
+    for (int i = 0; i < 2 && result == 0; i++)
+        note_sole(fds[i], KIND_UNKNOWN, -1);
+    return result;
+}
+
+long io_note_duplicate(long copy, int original)
+{
+    if (copy >= 0 && original >= 0)
+        fd_shared(original);
+    return io_note_new(copy);
+}
+
+static void cache_drop(int fd, unsigned bits)
+{
+    struct fd_entry *entry = fd_find(fd);
+    if (entry)
+        fetch_and(&entry->known, ~bits);
+}
+
+long io_note_option(long result, int fd, int level, int name)
+{
+    if (result < 0)
+        return result;
+    if (level == SOL_SOCKET)
+        cache_drop(fd, KNOWN_TIMEOUT << IN | KNOWN_TIMEOUT << OUT);
+    if (level == SOL_SOCKET && name == SO_RCVLOWAT)
+        store_relaxed(&low_water_in_use, true);
+    if (level == SOL_SOCKET && name == SO_LINGER)
+        store_relaxed(&linger_in_use, true);
+    /* With kernel TLS, a read also ends at the end of a record. */
+    if (level == IPPROTO_TCP && name == TCP_ULP)
+        fd_shared(fd);
+    return result;
+}
+
+long io_note_message(long result, const struct msghdr *message, bool sent)
+{
+    if (result < 0)
+        return result;
+    struct msghdr *header = (struct msghdr *)message;
+    for (struct cmsghdr *at = CMSG_FIRSTHDR(header); at; at = CMSG_NXTHDR(header, at)) {
+        if (at->cmsg_level != SOL_SOCKET || at->cmsg_type != SCM_RIGHTS)
+            continue;
+        for (size_t i = 0; CMSG_LEN(i + sizeof(int)) <= at->cmsg_len; i += sizeof(int)) {
+            int fd;
+            memcpy(&fd, CMSG_DATA(at) + i, sizeof fd);
+            if (sent)
+                fd_shared(fd);
+            else
+                io_note_new(fd);
+        }
+    }
+    return result;
+}
+
+long io_note_messages(long count, const struct mmsghdr *messages, bool sent)
+{
+    for (long i = 0; i < count; i++)
+        io_note_message(0, &messages[i].msg_hdr, sent);
+    return count;
+}
+
+bool io_note_closing(int fd)
+{
+    struct fd_entry *entry = fd_find(fd);
+    if (!entry)
+        return true;
+    if (load_relaxed(&entry->owner))
+        return false;
+    if (load_relaxed(&entry->watcher) && !handler_depth && env_peek())
+        watch_drop(env_peek(), fd);
+    if (entry_knows(entry, KNOWN_MARKED))
+        io_listener_restore(fd);
+    fd_retire(fd, true);
+    return true;
+}
+
+long io_close(int fd)
+{
+    if (!io_note_closing(fd))
+        return -EBADF;
+    struct linger linger = {0};
+    if (unlikely(load_relaxed(&linger_in_use)) && io_parks())
+        sys(getsockopt, fd, SOL_SOCKET, SO_LINGER, &linger, &(socklen_t){sizeof linger});
+    long copy = linger.l_onoff && linger.l_linger ? sys(fcntl, fd, F_DUPFD_CLOEXEC, 0) : -1;
+    long result = sys(close, fd);
+    if (copy < 0)
+        return result;
+    /* The number is free at once, and closing the last descriptor waits for the data to be taken.
+     */
+    bool shielded = co_shield(true);
+    if (helper_call(LANE_ENDLESS, "close", &SYS_CALL(close, copy), 0) == -ENOMEM)
+        sys(close, copy);
+    co_shield(shielded);
+    return result;
+}
+
+long io_close_range(unsigned first, unsigned last, unsigned flags)
+{
+    if (first > last || flags & ~CLOSE_RANGE_UNSHARE)
+        return sys(close_range, first, last, flags);
+    for (int fd = fd_next(first); fd >= 0 && (unsigned)fd <= last; fd = fd_next(fd + 1)) {
+        if (io_note_closing(fd))
+            continue;
+        long error = (unsigned)fd > first ? sys(close_range, first, fd - 1, flags) : 0;
+        if (error)
+            return error;
+        first = fd + 1;
+    }
+    return first <= last ? sys(close_range, first, last, flags) : 0;
+}
+
+long io_dup_onto(const struct sys_call *call)
+{
+    int original = (int)call->arg[0], target = (int)call->arg[1];
+    if (fd_is_ours(original))
+        return -EBADF;
+    bool bad_flags = call->number == SYS_dup3 && (int)call->arg[2] & ~O_CLOEXEC;
+    if (original == target || bad_flags || sys(fcntl, original, F_GETFD) < 0)
+        return sys_make(call);
+    long error = fd_evict(target);
+    if (error)
+        return error;
+    io_note_closing(target);
+    return io_note_duplicate(sys_make(call), original);
+}
+
+static long lock_record(int fd, int command, long argument)
+{
+    long result = sys(fcntl, fd, command == F_SETLKW ? F_SETLK : F_OFD_SETLK, argument);
+    if (result != -EAGAIN && result != -EACCES)
+        return result;
+    return helper_call(LANE_ENDLESS, "file lock", &SYS_CALL(fcntl, fd, command, argument), 0);
+}
+
+long io_fcntl(int fd, int command, long argument)
+{
+    if (fd_is_ours(fd))
+        return -EBADF;
+    if (command == F_GETFL)
+        return flags_as_seen(fd);
+    if ((command == F_SETLKW || command == F_OFD_SETLKW) && io_parks())
+        return lock_record(fd, command, argument);
+    struct fd_entry *entry = fd_find(fd);
+    /* The program's own O_NONBLOCK must not look like ours. */
+    if (command == F_SETFL && flags_are_ours(fd, (unsigned)argument))
+        argument &= ~O_APPEND;
+    long result = sys(fcntl, fd, command, argument);
+    if (command == F_DUPFD || command == F_DUPFD_CLOEXEC)
+        return io_note_duplicate(result, fd);
+    if (command == F_SETFL && entry && !result) {
+        store_relaxed(&entry->nonblocking, (argument & O_NONBLOCK) != 0);
+        if (load_relaxed(&entry->kind) >= KIND_FILE)
+            store_relaxed(&entry->kind, KIND_UNKNOWN); /* O_DIRECT may have changed */
+    }
+    return result;
+}
+
+/* For a terminal's output to drain, or for a modem line. */
+bool io_ioctl_waits(unsigned request)
+{
+    return request == TCSBRK || request == TCSBRKP || request == TIOCMIWAIT;
+}
+
+long io_ioctl(int fd, unsigned long request, void *argument)
+{
+    if (io_ioctl_waits(request) && io_parks())
+        return helper_call(LANE_ENDLESS, "terminal", &SYS_CALL(ioctl, fd, request, argument), 0);
+    if ((unsigned)request != FIONBIO)
+        return sys(ioctl, fd, request, argument);
+    struct fd_entry *entry = fd_find(fd);
+    if (!entry || !fd_is_sole(entry))
+        io_listener_restore(fd);
+    long result = sys(ioctl, fd, request, argument);
+    if (entry && !result)
+        store_relaxed(&entry->nonblocking, *(int *)argument != 0);
+    return result;
+}

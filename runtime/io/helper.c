@@ -1,0 +1,256 @@
+#include "io/helper.h"
+
+#include "base/kthread.h"
+#include "core/table.h"
+#include "core/wait.h"
+#include "io/interrupt.h"
+
+#define IDLE_TIME SECOND
+#define RETELL_INTERVAL (10 * MILLISECOND)
+enum { BRIEF_THREADS = 8, ENDLESS_THREADS = 16384 };
+
+struct helper {
+    struct link link; /* in `idle` */
+    enum { HELPER_IDLE, HELPER_CALLED, HELPER_DISMISSED } state;
+    long thread_id;
+};
+
+/* The lock also guards the fields of a job. */
+static struct {
+    spin_t lock;
+    struct list idle;
+    int threads;
+    struct {
+        struct list queued;
+        int jobs, running; /* `jobs` counts both */
+    } lanes[LANES];
+} pool;
+
+static int lane_limit(enum lane lane)
+{
+    return lane == LANE_ENDLESS ? ENDLESS_THREADS : BRIEF_THREADS;
+}
+
+/* Each job that its lane has room for gets a thread of its own, idle or new, so any will do. */
+static struct job *job_next(void)
+{
+    for (enum lane lane = 0; lane < LANES; lane++) {
+        struct link *first = pool.lanes[lane].queued.first;
+        if (first && pool.lanes[lane].running < lane_limit(lane)) {
+            list_remove(&pool.lanes[lane].queued, first);
+            pool.lanes[lane].running++;
+            return container_of(first, struct job, link);
+        }
+    }
+    return NULL;
+}
+
+/* Called and returns with the lock held. */
+static void job_perform(struct helper *self, struct job *job)
+{
+    enum lane lane = job->lane;
+    job->state = JOB_RUNNING;
+    job->helper = self;
+    spin_drop(&pool.lock);
+    job->run(job);
+
+    spin_take(&pool.lock);
+    pool.lanes[lane].running--;
+    pool.lanes[lane].jobs--;
+    bool disowned = job->state == JOB_DISOWNED;
+    routine_t *co = job->parked && wait_claim(job->parked) ? job->parked : NULL;
+    job->state = JOB_DONE;
+    spin_drop(&pool.lock);
+    if (co) {
+        co->ctx.result = 0;
+        wait_wake_slow(NULL, co);
+    }
+    if (disowned)
+        job->discard(job);
+    spin_take(&pool.lock);
+}
+
+static void *helper_main(void *unused)
+{
+    struct helper self = {.thread_id = sys(gettid, 0)};
+    spin_take(&pool.lock);
+    do {
+        for (struct job *job; (job = job_next());)
+            job_perform(&self, job);
+        self.state = HELPER_IDLE;
+        list_push(&pool.idle, &self.link);
+        for (int64_t until = deadline_after(IDLE_TIME); !self.state && !deadline_passed(until);) {
+            spin_drop(&pool.lock);
+            kthread_sleep((uint32_t *)&self.state, HELPER_IDLE, until);
+            spin_take(&pool.lock);
+        }
+    } while (self.state == HELPER_CALLED);
+    if (self.state == HELPER_IDLE)
+        list_remove(&pool.idle, &self.link);
+    pool.threads--;
+    spin_drop(&pool.lock);
+    return unused;
+}
+
+/* The one that has been idle least, so that the others can time out. */
+static struct helper *idle_take(unsigned state)
+{
+    if (!pool.idle.first)
+        return NULL;
+    struct helper *helper = container_of(pool.idle.first->prev, struct helper, link);
+    list_remove(&pool.idle, &helper->link);
+    helper->state = state;
+    return helper;
+}
+
+void helper_dismiss_idle(void)
+{
+    spin_take(&pool.lock);
+    for (struct helper *helper; (helper = idle_take(HELPER_DISMISSED));)
+        kthread_wake((uint32_t *)&helper->state);
+    spin_drop(&pool.lock);
+}
+
+static void job_unqueue(struct job *job)
+{
+    list_remove(&pool.lanes[job->lane].queued, &job->link);
+    pool.lanes[job->lane].jobs--;
+}
+
+static int job_submit(struct job *job)
+{
+    job->state = JOB_QUEUED;
+    job->stop = 0;
+    job->interrupted = false;
+    job->parked = NULL;
+    spin_take(&pool.lock);
+    list_push(&pool.lanes[job->lane].queued, &job->link);
+    bool needs_thread = ++pool.lanes[job->lane].jobs <= lane_limit(job->lane);
+    struct helper *helper = needs_thread ? idle_take(HELPER_CALLED) : NULL;
+    pool.threads += needs_thread && !helper;
+    spin_drop(&pool.lock);
+    pthread_t thread;
+    if (helper)
+        kthread_wake((uint32_t *)&helper->state);
+    if (helper || !needs_thread || !kthread_start(KTHREAD_HELPER, helper_main, NULL, &thread))
+        return 0;
+
+    spin_take(&pool.lock);
+    pool.threads--;
+    bool hopeless =
+        job->state == JOB_QUEUED && (job->lane == LANE_ENDLESS || !pool.lanes[job->lane].running);
+    if (hopeless)
+        job_unqueue(job);
+    spin_drop(&pool.lock);
+    return hopeless ? EAGAIN : 0;
+}
+
+/* Under the lock. Lets go of a job if it can; otherwise hurries it, and returns false. */
+static bool job_leave(struct job *job)
+{
+    if (job->state == JOB_QUEUED) {
+        job_unqueue(job);
+        job->state = JOB_LOST;
+    } else if (job->state == JOB_RUNNING && job->discard) {
+        job->state = JOB_DISOWNED;
+    } else if (job->state == JOB_RUNNING && job->lane == LANE_ENDLESS && !job->interrupted) {
+        store_ordered(&job->stop, 1);
+        job->interrupted = interrupt_thread(job->helper->thread_id);
+    }
+    return job->state != JOB_RUNNING;
+}
+
+/* Releases the lock, after job_leave has succeeded. */
+static void job_drop(struct job *job)
+{
+    bool ours = job->state != JOB_DISOWNED;
+    spin_drop(&pool.lock);
+    if (ours && job->discard)
+        job->discard(job);
+}
+
+/* The helper may be using the coroutine's memory, so its release has to wait. */
+static void job_abandon(routine_t *co, void *arg)
+{
+    struct job *job = arg;
+    (void)co;
+    spin_take(&pool.lock);
+    job->parked = NULL;
+    for (unsigned tries = 0; !job_leave(job);) {
+        spin_drop(&pool.lock);
+        spin_pause(&tries);
+        spin_take(&pool.lock);
+    }
+    job_drop(job);
+}
+
+/* Called and returns with the lock held. */
+static int job_park(routine_t *co, struct job *job, const char *what)
+{
+    bool untold = job->stop && !job->interrupted;
+    int error = wait_begin(co->env, what, untold ? deadline_after(RETELL_INTERVAL) : NEVER);
+    if (error)
+        return error;
+    job->parked = co;
+    spin_drop(&pool.lock);
+    error = wait_park(co->env);
+    spin_take(&pool.lock);
+    job->parked = NULL;
+    return error;
+}
+
+int job_run(struct job *job, const char *what, int *interrupted)
+{
+    routine_t *co = routine_peek();
+    struct wait *wait = wait_of(co);
+    int error = wait ? wait_check(co) : ENOMEM;
+    if (error || (error = job_submit(job))) {
+        if (job->discard)
+            job->discard(job);
+        return error;
+    }
+    bool shielded = co->shielded;
+    wait->abandon = (struct abandon){job_abandon, job};
+    spin_take(&pool.lock);
+    while (job->state == JOB_QUEUED || job->state == JOB_RUNNING) {
+        int result = job_park(co, job, what);
+        if (result && job->state != JOB_DONE) {
+            error = error ? error : result;
+            job_leave(job);
+            co->shielded = true;
+        }
+    }
+    co->shielded = shielded;
+    wait->abandon.fn = NULL;
+    if (job->state != JOB_DONE) {
+        job_drop(job);
+        return error ? error : EINTR;
+    }
+    spin_drop(&pool.lock);
+    if (interrupted)
+        *interrupted = error;
+    return 0;
+}
+
+static void job_lose(routine_t *co, void *unused)
+{
+    (void)unused;
+    if (!co->wait || co->wait->abandon.fn != job_abandon)
+        return;
+    struct job *job = co->wait->abandon.arg;
+    if (job->state != JOB_DONE) {
+        job->state = JOB_LOST;
+        job->discard = NULL; /* what it holds may be half made */
+    }
+    if (co->state == ROUTINE_PARKED)
+        wait_interrupt(co->env, co, 0);
+}
+
+void helper_after_fork(env_t *survivor)
+{
+    if (survivor && pool.threads) {
+        job_lose(survivor->main, NULL);
+        table_for_each(survivor, job_lose, NULL);
+    }
+    pool = (__typeof__(pool)){0};
+}

@@ -1,0 +1,50 @@
+/* Helper threads, for calls that cannot be polled. They start on demand and leave when idle. */
+#ifndef IO_HELPER_H
+#define IO_HELPER_H
+
+#include "base/list.h"
+#include "base/sys.h"
+#include "core/routine.h"
+
+/* Each lane has its own limit on threads, so that one kind of work cannot hold up another. */
+enum lane {
+    LANE_FILE,
+    LANE_LOOKUP,
+    LANE_USER,
+    LANE_ENDLESS, /* waits that may never end; the thread can be interrupted */
+    LANES,
+};
+
+/* Must not be on a shared stack, nor point into one. */
+struct job {
+    enum lane lane;
+    void (*run)(struct job *job);
+    /* If set, the coroutine may leave while `run` goes on. This then frees the job, afterwards. */
+    void (*discard)(struct job *job);
+
+    /* The rest is ours. */
+    struct link link;
+    enum { JOB_QUEUED, JOB_RUNNING, JOB_DONE, JOB_DISOWNED, JOB_LOST } state;
+    int stop; /* for sys_gate_unless, in LANE_ENDLESS */
+    bool interrupted;
+    routine_t *parked;
+    struct helper *helper;
+};
+
+/* Runs the job on a helper and parks until it is done. Returns 0 if it ran to its end, with
+ * *interrupted (unless NULL) set to the wait's error if that set `stop`. Otherwise returns a wait's
+ * error, or EAGAIN if no thread could be started; a job with `discard` has then been given to it.
+ */
+int job_run(struct job *job, const char *what, int *interrupted);
+
+/* Makes a system call on a helper. Its arguments may point into the caller's shared stack; so may
+ * the `vector_count` iovecs that its second argument points to. Returns its result or -errno. */
+long helper_call(enum lane lane, const char *what, const struct sys_call *call, int vector_count);
+
+/* Tells the idle helpers to leave now. */
+void helper_dismiss_idle(void);
+
+/* In the child of a fork. Jobs in flight stay with the parent, and fail here with EINTR. */
+void helper_after_fork(env_t *survivor);
+
+#endif

@@ -1,0 +1,187 @@
+/* Reading and writing sockets. MSG_DONTWAIT makes each try return at once, so what is left to do
+ * here is to go on exactly as long as the blocking call would. */
+#include "fd/watch.h"
+#include "io/io.h"
+#include "io/request.h"
+
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
+
+bool low_water_in_use;
+
+static NOINLINE long attempt_vector(int fd, struct request *request, int flags)
+{
+    int count;
+    struct msghdr ours = {.msg_iov = (struct iovec *)request_parts(request, &count)};
+    struct msghdr *theirs = request->by_message ? request->message : NULL;
+    ours.msg_iovlen = count;
+    if (request->direction == OUT)
+        return sys(sendmsg, fd, theirs && !request->done ? theirs : &ours, flags);
+    if (theirs && !request->done) {
+        if (flags & MSG_WAITALL || load_relaxed(&low_water_in_use))
+            request->control_size = theirs->msg_controllen;
+        return sys(recvmsg, fd, theirs, flags);
+    }
+    if (theirs) {
+        ours.msg_control = theirs->msg_control;
+        ours.msg_controllen = request->control_size;
+    }
+    long result = sys(recvmsg, fd, &ours, flags);
+    if (theirs && result > 0) {
+        theirs->msg_controllen = ours.msg_controllen;
+        theirs->msg_flags |= ours.msg_flags;
+    }
+    return result;
+}
+
+INLINE long attempt(int fd, struct request *request, int flags)
+{
+    /* A call that has sent something returns its count, and raises no signal. */
+    flags |= MSG_DONTWAIT | (request->done && request->direction == OUT ? MSG_NOSIGNAL : 0);
+    if (request->by_message || (request->vector && !request->buffer.iov_len))
+        return attempt_vector(fd, request, flags);
+    bool addressed = request->for_socket && !request->done;
+    return sys_gate(fd, (long)request->buffer.iov_base, (long)request->buffer.iov_len, flags,
+                    addressed ? (long)request->address : 0, addressed ? request->address_length : 0,
+                    request->direction == IN ? SYS_recvfrom : SYS_sendto);
+}
+
+/* Call once the kernel has accepted the message. */
+INLINE bool advance(struct request *request, size_t size)
+{
+    if (request->by_message && !request->done) {
+        request->vector = request->message->msg_iov;
+        request->count = (int)request->message->msg_iovlen;
+    }
+    if (likely(!request->vector && size == request->buffer.iov_len)) {
+        request->done += size;
+        return false;
+    }
+    return request_advance(request, size);
+}
+
+static bool brought_descriptors(const struct request *request)
+{
+    struct msghdr *message = request->by_message ? request->message : NULL;
+    for (struct cmsghdr *at = message ? CMSG_FIRSTHDR(message) : NULL; at;
+         at = CMSG_NXTHDR(message, at))
+        if (at->cmsg_level == SOL_SOCKET && at->cmsg_type == SCM_RIGHTS)
+            return true;
+    return message && message->msg_flags & MSG_CTRUNC;
+}
+
+/* Whether a blocking read that has `size` bytes and room for more would go on waiting. */
+static NOINLINE bool wants_more(int fd, const struct request *request, int flags, size_t size)
+{
+    int low_water = 1;
+    if (!(flags & MSG_WAITALL))
+        sys(getsockopt, fd, SOL_SOCKET, SO_RCVLOWAT, &low_water, &(socklen_t){sizeof low_water});
+    return (flags & MSG_WAITALL || size < (size_t)low_water) && !brought_descriptors(request);
+}
+
+/* A TCP call that has moved some bytes stops at urgent data, and leaves an error for the next call,
+ * which another try would take away. */
+static NOINLINE bool must_stop_short(int fd, enum direction direction)
+{
+    int value = 0;
+    short events = events_now(fd, POLLPRI);
+    if (direction == IN && events & POLLPRI && !sys(ioctl, fd, SIOCATMARK, &value) && value)
+        return true;
+    return events & POLLERR && events & POLLHUP &&
+           (direction == OUT || sys(ioctl, fd, FIONREAD, &value) || !value);
+}
+
+/* A peek takes nothing, so each try starts over, and waits for news as a watcher. */
+static NOINLINE long peek(struct blocking *blocking, struct request *request, int flags)
+{
+    blocking->use.queue = FD_WATCHERS;
+    bool tcp = load_relaxed(&blocking->use.entry->kind) == KIND_TCP;
+    for (;;) {
+        int fd = blocking->use.fd;
+        bool ended = tcp && (flags & MSG_WAITALL || load_relaxed(&low_water_in_use)) &&
+                     events_now(fd, POLLRDHUP);
+        long size = attempt(fd, request, flags);
+        struct request rest = *request;
+        if (size != -EAGAIN && (size <= 0 || !tcp || ended || !advance(&rest, size) ||
+                                !wants_more(fd, request, flags, size)))
+            return size;
+        long error = blocking_wait(blocking, IN, "recv", false);
+        if (error)
+            return size > 0 ? size : error;
+    }
+}
+
+/* A Unix socket hears nothing when a receiver that it is not connected to makes room. */
+static bool is_unsignalled(const struct request *request, enum kind kind)
+{
+    return kind == KIND_PACKETS && request->direction == OUT && request->for_socket &&
+           (request->by_message ? request->message->msg_name : request->address);
+}
+
+static long exchange_bytes(struct blocking *blocking, struct request *request, int flags)
+{
+    struct fd_use *use = &blocking->use;
+    enum kind kind = load_relaxed(&use->entry->kind);
+    enum direction direction = request->direction;
+    long result;
+    for (;;) {
+        if (request->done && kind == KIND_TCP && must_stop_short(use->fd, direction))
+            return (long)request->done;
+        result = attempt(use->fd, request, flags);
+        if (result == -EAGAIN) {
+            result = blocking_wait(blocking, direction, direction == IN ? "read" : "write",
+                                   is_unsignalled(request, kind));
+            if (result)
+                break;
+        } else if (result <= 0 || kind == KIND_PACKETS || !advance(request, result)) {
+            break;
+        } else if (direction == IN && !((flags & MSG_WAITALL || load_relaxed(&low_water_in_use)) &&
+                                        wants_more(use->fd, request, flags, request->done))) {
+            /* The end of one part is not the end of the data. */
+            if (request->done > (size_t)result && !request->buffer.iov_len &&
+                (result = attempt(use->fd, request, flags)) > 0)
+                request->done += result;
+            break;
+        }
+    }
+    return request->done ? (long)request->done : result;
+}
+
+long socket_read(int fd, void *buffer, size_t size, struct fd_entry *entry, bool for_socket)
+{
+    struct blocking blocking = blocking_begin(fd, entry, FD_READERS);
+    struct fd_use *use = &blocking.use;
+    /* Another loop's reads and ours see the same events, but another process's do not. */
+    bool drains = load_relaxed(&entry->kind) == KIND_TCP && fd_is_sole(entry);
+    long result = 0;
+    if (drains && watch_is_drained(env_peek(), fd, entry) && !is_nonblocking(fd, entry))
+        result = blocking_wait(&blocking, IN, "read", false);
+    /* Even after that wait has failed: it has not shown that there is no data. */
+    while (result != -EBADF) {
+        long size_read = sys(recvfrom, use->fd, buffer, size, MSG_DONTWAIT);
+        if (size_read > 0 && (size_t)size_read < size && drains)
+            watch_note_drained(env_peek(), use->fd, use->entry);
+        if (size_read != -EAGAIN || result ||
+            (result = blocking_wait(&blocking, IN, "read", false))) {
+            result = size_read == -EAGAIN ? result : size_read;
+            break;
+        }
+    }
+    fd_use_end(use);
+    return unlikely(result == -ENOTSOCK) && !for_socket ? read_generally(use->fd, buffer, size)
+                                                        : result;
+}
+
+long socket_transfer(int fd, struct fd_entry *entry, struct request *request)
+{
+    int flags = request->for_socket ? request->flags : 0;
+    int never_wait = MSG_DONTWAIT | (request->direction == IN ? MSG_OOB | MSG_ERRQUEUE : 0);
+    if (unlikely(!entry || flags & never_wait))
+        return attempt(fd, request, flags);
+    struct blocking blocking = blocking_begin(fd, entry, request->direction);
+    long result = unlikely(flags & MSG_PEEK) && request->direction == IN
+                      ? peek(&blocking, request, flags)
+                      : exchange_bytes(&blocking, request, flags);
+    fd_use_end(&blocking.use);
+    return result;
+}

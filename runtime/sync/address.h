@@ -1,0 +1,50 @@
+/* Waiting on an address, as futex(2) lets threads do. Only the address is used, never what it
+ * points to, so it may be freed at any time. Waiters are woken oldest first. */
+#ifndef SYNC_ADDRESS_H
+#define SYNC_ADDRESS_H
+
+#include "core/routine.h"
+
+#define ADDRESS_ANY UINT32_MAX
+
+/* wait_begin and wait_enlist. Test the condition after this, then call wait_park, or
+ * address_retract if there is no need to wait. A waker's `mask` must share a bit with this one. */
+int address_enlist(env_t *env, const void *address, uint32_t mask, const char *what,
+                   int64_t deadline);
+
+/* Returns whether a wake had already been spent on the caller. */
+bool address_retract(env_t *env);
+
+/* Parks if *word == value, and gives EAGAIN if not. */
+int address_wait(env_t *env, const uint32_t *word, uint32_t value, uint32_t mask, const char *what,
+                 int64_t deadline);
+
+/* Wakes up to `count` waiters, and returns how many. Change the condition first, with an atomic
+ * read-modify-write or a sequentially consistent store. */
+int address_wake(const void *address, uint32_t mask, int count);
+
+/* Moves up to `count` waiters to another address, and returns how many. */
+int address_requeue(const void *from, const void *to, int count);
+
+/* Wakes every waiter, on any address, whose mask is not ADDRESS_ANY and shares a bit with `mask`.
+ */
+void address_wake_marked(uint32_t mask);
+
+/* In the child of a fork that keeps no coroutine. */
+void address_table_abandon(void);
+
+/* False if nobody has lately waited on an address like this one. It takes no lock. */
+extern INTERNAL uint32_t address_queues[];
+enum { ADDRESS_SHARD_BITS = 8 };
+
+INLINE uint64_t address_hash(const void *address)
+{
+    return (uintptr_t)address * 0x9e3779b97f4a7c15U;
+}
+
+INLINE bool address_may_have_waiters(const void *address)
+{
+    return load_ordered(&address_queues[address_hash(address) >> (64 - ADDRESS_SHARD_BITS)]);
+}
+
+#endif

@@ -1,0 +1,211 @@
+#include "sync/chan.h"
+
+#include "core/share.h"
+#include "sync/object.h"
+
+#include <string.h>
+
+static size_t chan_size(size_t element_size, size_t capacity)
+{
+    return sizeof(co_chan_t) + element_size * capacity;
+}
+
+co_chan_t *co_chan_alloc(size_t element_size, size_t capacity)
+{
+    if (element_size > SIZE_MAX / 2 / max_of(capacity, 1)) {
+        errno = EINVAL;
+        return NULL;
+    }
+    co_chan_t *chan = object_new(chan_size(element_size, capacity));
+    if (chan) {
+        chan->element_size = element_size;
+        chan->capacity = capacity;
+    }
+    return chan;
+}
+
+int co_chan_free(co_chan_t *chan)
+{
+    if (!chan)
+        return EINVAL;
+    return object_free(chan, chan_size(chan->element_size, chan->capacity), &chan->senders);
+}
+
+INLINE void element_copy(const co_chan_t *chan, void *to, const void *from)
+{
+    if (unlikely(!to))
+        return;
+    if (chan->element_size == 8)
+        memcpy(to, from, 8);
+    else if (chan->element_size == 4)
+        memcpy(to, from, 4);
+    else if (chan->element_size)
+        memcpy(to, from, chan->element_size);
+}
+
+INLINE void buffer_push(co_chan_t *chan, const void *element)
+{
+    size_t index = chan->oldest + chan->count++;
+    if (index >= chan->capacity)
+        index -= chan->capacity;
+    element_copy(chan, chan->buffer + index * chan->element_size, element);
+}
+
+INLINE void buffer_pop(co_chan_t *chan, void *element)
+{
+    element_copy(chan, element, chan->buffer + chan->oldest * chan->element_size);
+    chan->oldest = chan->oldest + 1 == chan->capacity ? 0 : chan->oldest + 1;
+    chan->count--;
+}
+
+INLINE struct list *queue_for(co_chan_t *chan, bool sending)
+{
+    return sending ? &chan->senders : &chan->receivers.waiters;
+}
+
+/* Under the lock, which it releases unless it returns EAGAIN. */
+INLINE int transfer(env_t *env, co_chan_t *chan, spin_t *held, bool sending, void *element)
+{
+    if (unlikely(chan->closed) && (sending || !chan->count))
+        return object_leave(held, EPIPE);
+    struct waiter *peer = waitq_claim(env, queue_for(chan, !sending));
+    if (sending && peer) {
+        element_copy(chan, peer->data, element);
+    } else if (sending && chan->count < chan->capacity) {
+        buffer_push(chan, element);
+    } else if (!sending && chan->count) {
+        buffer_pop(chan, element);
+        if (peer)
+            buffer_push(chan, peer->data);
+    } else if (peer) {
+        element_copy(chan, element, peer->data);
+    } else {
+        return EAGAIN;
+    }
+    spin_drop(held);
+    if (peer)
+        wait_wake(env, peer->co, 0);
+    return 0;
+}
+
+INLINE const char *name_for(bool sending)
+{
+    return sending ? "channel send" : "channel receive";
+}
+
+/* The peer cannot reach an element on a shared stack, so it waits in the scratch space. */
+static NOINLINE int wait_with_copy(env_t *env, co_chan_t *chan, spin_t *held, bool sending,
+                                   void *element, int64_t deadline)
+{
+    size_t size = chan->element_size;
+    void *copy = wait_scratch(env->current, size);
+    if (!copy)
+        return object_leave(held, ENOMEM);
+    if (sending)
+        memcpy(copy, element, size);
+    int error = wait_on(env, queue_for(chan, sending), held, name_for(sending), deadline, copy);
+    if (!error && !sending)
+        memcpy(element, copy, size);
+    return error;
+}
+
+/* Under the lock, which it releases. */
+INLINE int operate(env_t *env, co_chan_t *chan, spin_t *held, bool sending, void *element,
+                   co_time_t timeout)
+{
+    if (unlikely(sending && !element && chan->element_size))
+        return object_leave(held, EINVAL);
+    int error = transfer(env, chan, held, sending, element);
+    if (error != EAGAIN)
+        return error;
+    if (unlikely(routine_stack_hides(env->current, element)))
+        return wait_with_copy(env, chan, held, sending, element, deadline_after(timeout));
+    return wait_on(env, queue_for(chan, sending), held, name_for(sending), deadline_after(timeout),
+                   element);
+}
+
+static NOINLINE int send_slow(co_chan_t *chan, void *element, co_time_t timeout, spin_t *biased)
+{
+    if (biased)
+        return operate(env_peek(), chan, biased, true, element, timeout);
+    OBJECT_ENTER(chan);
+    return operate(env, chan, held, true, element, timeout);
+}
+
+static NOINLINE int recv_slow(co_chan_t *chan, void *element, co_time_t timeout, spin_t *biased)
+{
+    if (biased)
+        return operate(env_peek(), chan, biased, false, element, timeout);
+    OBJECT_ENTER(chan);
+    return operate(env, chan, held, false, element, timeout);
+}
+
+/* The channel's lock if it is biased to this thread, or NULL. */
+INLINE spin_t *lock_if_biased(const env_t *env, co_chan_t *chan)
+{
+    bool taken =
+        likely(env) && likely(chan) && lock_take_biased(&chan->receivers.lock, env->holder);
+    return taken ? &chan->receivers.lock.busy : NULL;
+}
+
+/* Handing a word to a neighbour, and waiting for one, make no call and so save no register. */
+INLINE int operate_quickly(co_chan_t *chan, bool sending, void *element, co_time_t timeout)
+{
+    env_t *env = env_peek();
+    spin_t *held = lock_if_biased(env, chan);
+    if (likely(held && element && !chan->count && !chan->closed)) {
+        struct list *peers = queue_for(chan, !sending);
+        void *theirs = peers->first ? waiter_of(peers->first)->data : NULL;
+        if (theirs && chan->element_size == sizeof(long) &&
+            waiter_wake_plainly(env, peers, waiter_of(peers->first))) {
+            memcpy(sending ? theirs : element, sending ? element : theirs, sizeof(long));
+            return object_leave(held, 0);
+        }
+        if (!peers->first && !(sending && chan->capacity) && timeout < 0 &&
+            wait_is_plain(env->current) && !(env->current->flags & ROUTINE_SHARED))
+            return wait_on_plainly(env, queue_for(chan, sending), held, name_for(sending), element);
+    }
+    return (sending ? send_slow : recv_slow)(chan, element, timeout, held);
+}
+
+int co_chan_send(co_chan_t *chan, const void *element, co_time_t timeout)
+{
+    return operate_quickly(chan, true, (void *)element, timeout);
+}
+
+int co_chan_recv(co_chan_t *chan, void *element, co_time_t timeout)
+{
+    return operate_quickly(chan, false, element, timeout);
+}
+
+int co_chan_close(co_chan_t *chan)
+{
+    OBJECT_ENTER(chan);
+    if (chan->closed)
+        return object_leave(held, EPIPE);
+    chan->closed = true;
+    struct woken woken = {0};
+    waitq_claim_all(env, &chan->receivers.waiters, &woken);
+    waitq_claim_all(env, &chan->senders, &woken);
+    spin_drop(held);
+    woken_wake(env, &woken, EPIPE);
+    return 0;
+}
+
+int chan_try(env_t *env, co_chan_t *chan, bool sending, void *element)
+{
+    spin_t *held = waitq_lock(env, &chan->receivers);
+    int error = transfer(env, chan, held, sending, element);
+    return error == EAGAIN ? object_leave(held, error) : error;
+}
+
+bool chan_enlist(env_t *env, co_chan_t *chan, bool sending, void *element, struct waiter *waiter)
+{
+    spin_t *held = waitq_lock(env, &chan->receivers);
+    bool ready = chan->closed || (sending ? chan->count < chan->capacity : chan->count > 0) ||
+                 waitq_peek(queue_for(chan, !sending), waiter->co);
+    if (!ready)
+        wait_enlist(queue_for(chan, sending), held, waiter, element);
+    spin_drop(held);
+    return !ready;
+}

@@ -1,0 +1,211 @@
+/* Starting and ending a worker group. */
+#include "workers/group.h"
+
+#include "base/kthread.h"
+#include "base/real.h"
+#include "base/sys.h"
+#include "core/overflow.h"
+#include "core/wait.h"
+#include "sync/address.h"
+
+#include <limits.h>
+#include <sched.h>
+
+static size_t group_size(int count)
+{
+    return sizeof(co_workers_t) + count * sizeof(struct worker);
+}
+
+static void count_down(uint32_t *count)
+{
+    fetch_add(count, -1);
+    kthread_wake(count);
+}
+
+static void count_await(uint32_t *count, uint32_t target)
+{
+    for (uint32_t now; (now = load_ordered(count)) != target;)
+        kthread_sleep(count, now, NEVER);
+}
+
+/* `starting` falls twice for each thread: when it has its env, and after on_start. No worker runs
+ * the program's code before all of them exist. */
+static void *worker_main(void *arg)
+{
+    struct worker *worker = arg;
+    co_workers_t *group = worker->group;
+    env_t *env = group->make_env();
+    if (env)
+        worker_attach(worker, env);
+    else
+        store_ordered(&group->error, ENOMEM);
+    count_down(&group->starting);
+    count_await(&group->open, 1);
+    bool usable = !load_ordered(&group->error);
+    if (usable && group->on_start)
+        group->on_start(worker->number, group->on_start_arg);
+    count_down(&group->starting);
+    if (usable)
+        worker_run(worker);
+    else if (env)
+        env->source = NULL;
+    if (env)
+        env->started = INT_MAX; /* tasks have moved, so the thread must look for leftovers */
+    fetch_add(&group->running, -1);
+    address_wake(&group->running, ADDRESS_ANY, 1);
+    return NULL;
+}
+
+static void group_free(co_workers_t *group, int first_thread, int threads)
+{
+    for (int i = first_thread; i < first_thread + threads; i++)
+        REAL(pthread_join)(group->workers[i].thread, NULL);
+    for (int i = 0; i < group->count; i++)
+        for (int ring = 0; ring < RINGS; ring++)
+            ring_free(&group->workers[i].rings[ring]);
+    pool_free(group, group_size(group->count));
+}
+
+int group_start(co_workers_t **out, int count, env_t *first, env_t *(*make_env)(void),
+                void (*on_start)(int, void *), void *arg)
+{
+    co_workers_t *group = pool_zalloc(group_size(count));
+    if (!group)
+        return ENOMEM;
+    *group = (co_workers_t){
+        .count = count, .make_env = make_env, .on_start = on_start, .on_start_arg = arg};
+    int threads = 0, error = 0;
+    for (int i = 0; i < count && !error; i++) {
+        struct worker *worker = &group->workers[i];
+        worker->group = group;
+        worker->number = i;
+        if (i == 0 && first)
+            continue;
+        fetch_add(&group->starting, 2);
+        error = kthread_start(KTHREAD_WORKER, worker_main, worker, &worker->thread);
+        if (error)
+            fetch_add(&group->starting, -2);
+        threads += !error;
+    }
+    count_await(&group->starting, threads);
+    if (error)
+        store_ordered(&group->error, error);
+    error = load_ordered(&group->error);
+    if (first && !error)
+        worker_attach(group->workers, first);
+    group->running = threads;
+    *out = error ? NULL : group;
+    store_ordered(&group->open, 1);
+    kthread_wake(&group->open);
+    count_await(&group->starting, 0);
+    if (error && !first)
+        group_free(group, 0, threads);
+    return error;
+}
+
+static env_t *guarded_env(void)
+{
+    env_t *env = env_get();
+    return env && overflow_watch(env) ? env : NULL;
+}
+
+static int usable_cpus(void)
+{
+    cpu_set_t sets[8] = {0};
+    sys(sched_getaffinity, 0, sizeof sets, sets);
+    int count = CPU_COUNT_S(sizeof sets, sets);
+    return count < 1 ? 1 : min_of(count, WORKERS_MAX);
+}
+
+int co_workers_create_with(co_workers_t **workers, int count, void (*on_start)(int, void *),
+                           void *arg)
+{
+    if (!workers)
+        return EINVAL;
+    *workers = NULL;
+    if (count < 0 || count > WORKERS_MAX)
+        return EINVAL;
+    /* While this may still be the only thread, registering for membarrier is quick. */
+    if (!env_get())
+        return ENOMEM;
+    return group_start(workers, count ? count : usable_cpus(), NULL, guarded_env, on_start, arg);
+}
+
+int co_workers_create(co_workers_t **workers, int count)
+{
+    return co_workers_create_with(workers, count, NULL, NULL);
+}
+
+int co_workers_spawn(co_workers_t *workers, co_task_t *task, const stCoRoutineAttr_t *attr,
+                     void *(*fn)(void *), void *arg)
+{
+    if (!workers)
+        return EINVAL;
+    env_t *env = env_get();
+    return env ? worker_spawn(workers, env, task, attr, fn, arg) : ENOMEM;
+}
+
+int co_workers_flush(co_workers_t *workers)
+{
+    if (!workers)
+        return EINVAL;
+    for (int i = 0; i < workers->count; i++)
+        if (inbox_has_mail(workers->workers[i].env))
+            env_nudge(workers->workers[i].env);
+    worker_recruit(workers, NULL);
+    return 0;
+}
+
+int co_workers_destroy(co_workers_t *workers)
+{
+    if (!workers)
+        return EINVAL;
+    routine_t *co = routine_peek();
+    struct worker *self = worker_of(env_peek());
+    if (self && self->group == workers)
+        return EDEADLK;
+    store_ordered(&workers->closing, true);
+    for (int i = 0; i < workers->count; i++)
+        env_request(workers->workers[i].env, REQUEST_LOOK);
+    /* The group's tasks may be waiting for this thread's. */
+    if (co) {
+        bool shielded = co_shield(true);
+        for (uint32_t running; (running = load_ordered(&workers->running));)
+            if (address_wait(co->env, &workers->running, running, ADDRESS_ANY, "workers", NEVER) ==
+                ENOMEM)
+                co_sleep(MILLISECOND);
+        co_shield(shielded);
+    }
+    group_free(workers, 0, workers->count);
+    return 0;
+}
+
+int co_workers_count(const co_workers_t *workers)
+{
+    return workers ? workers->count : 0;
+}
+
+int co_worker_self(void)
+{
+    struct worker *worker = worker_of(env_peek());
+    return worker ? worker->number : -1;
+}
+
+int co_workers_stats(co_workers_t *workers, int number, co_worker_stats_t *stats)
+{
+    if (!workers || !stats || number < 0 || number >= workers->count)
+        return EINVAL;
+    struct worker *worker = &workers->workers[number];
+    int64_t idle = load_relaxed(&worker->idle_time), since = load_relaxed(&worker->idle_since);
+    int64_t now = clock_now();
+    double busy = 1 - (double)(idle + (since ? now - since : 0)) / (double)(now - worker->born + 1);
+    *stats = (co_worker_stats_t){
+        .tasks = load_relaxed(&worker->env->tasks_ended),
+        .switches = load_relaxed(&worker->env->switches),
+        .steals = load_relaxed(&worker->steals),
+        .wakeups = load_relaxed(&worker->env->wakeups),
+        .queued = worker_queued(worker),
+        .busy = max_of(busy, 0),
+    };
+    return 0;
+}

@@ -1,0 +1,348 @@
+#include "workers/worker.h"
+
+#include "core/loop.h"
+#include "core/table.h"
+#include "core/task.h"
+#include "core/wait.h"
+
+#include <errno.h>
+
+/* About what it costs to sleep and be woken. */
+#define SEARCH_TIME (30 * MICROSECOND)
+#define AGING_INTERVAL MILLISECOND
+enum { STEAL_MAX = 128, PAUSES_PER_LOOK = 32 };
+
+struct worker *worker_of(const env_t *env)
+{
+    return env ? (struct worker *)env->source : NULL;
+}
+
+size_t worker_queued(const struct worker *worker)
+{
+    size_t count = 0;
+    for (int i = 0; i < RINGS; i++)
+        count += load_relaxed(&worker->rings[i].count);
+    return count;
+}
+
+/* Under the group's lock. */
+static void idle_leave(struct worker *worker)
+{
+    worker->idle = false;
+    fetch_add(&worker->group->searching, 1);
+    fetch_add(&worker->group->idle_count, -1);
+}
+
+static NOINLINE void recruit(co_workers_t *group, struct worker *preferred)
+{
+    struct worker *chosen = NULL;
+    spin_take(&group->lock);
+    if (group->idle_count && !load_ordered(&group->searching)) {
+        chosen = preferred && preferred->idle ? preferred : group->workers;
+        while (!chosen->idle)
+            chosen++;
+        idle_leave(chosen);
+    }
+    env_t *env = chosen ? chosen->env : NULL;
+    spin_drop(&group->lock);
+    if (env)
+        env_request(env, REQUEST_LOOK);
+}
+
+inline void worker_recruit(co_workers_t *group, struct worker *preferred)
+{
+    if (unlikely(!load_ordered(&group->searching) && load_ordered(&group->idle_count)))
+        recruit(group, preferred);
+}
+
+INLINE bool worker_push(struct worker *worker, enum worker_ring ring, routine_t *co)
+{
+    spin_take(&worker->lock);
+    bool pushed = ring_push(&worker->rings[ring], co);
+    spin_drop(&worker->lock);
+    return pushed;
+}
+
+/* Under the lock. */
+INLINE routine_t *pop_fresh(struct worker *worker)
+{
+    struct ring *spawned = &worker->rings[RING_SPAWNED], *arrived = &worker->rings[RING_ARRIVED];
+    worker->took_fresh = true;
+    if (likely(spawned->count && !worker->aging))
+        return ring_pop_newest(spawned);
+    if (spawned->count && (worker->aging_spawned || !arrived->count))
+        return ring_pop_oldest(spawned);
+    return arrived->count ? ring_pop_oldest(arrived) : NULL;
+}
+
+static routine_t *source_take(env_t *env)
+{
+    struct worker *worker = worker_of(env);
+    if (!worker_queued(worker))
+        return NULL;
+    struct ring *resumed = &worker->rings[RING_RESUMED];
+    spin_take(&worker->lock);
+    routine_t *co = resumed->count ? ring_pop_oldest(resumed) : pop_fresh(worker);
+    spin_drop(&worker->lock);
+    return co;
+}
+
+static void admit(struct worker *worker, bool fresh_too)
+{
+    if (!worker_queued(worker))
+        return;
+    struct ring *resumed = &worker->rings[RING_RESUMED];
+    spin_take(&worker->lock);
+    routine_t *old = resumed->count ? ring_pop_oldest(resumed) : NULL;
+    routine_t *fresh = fresh_too ? pop_fresh(worker) : NULL;
+    spin_drop(&worker->lock);
+    if (old)
+        queue_push(&worker->env->runnable, old);
+    if (fresh)
+        queue_push(&worker->env->runnable, fresh);
+}
+
+static void source_admit(env_t *env)
+{
+    admit(worker_of(env), true);
+}
+
+static bool source_offer(env_t *env, routine_t *co)
+{
+    struct worker *worker = worker_of(env);
+    if (!worker_push(worker, RING_RESUMED, co))
+        return false;
+    /* A loop with nothing else to do is about to run it. */
+    bool in_loop = env->current == env->driver || env->current == env->main;
+    if (!in_loop || env->runnable.first || worker_queued(worker) > 1)
+        worker_recruit(worker->group, NULL);
+    return true;
+}
+
+/* The worker that must run the task, if one must. */
+static int home_choose(co_workers_t *group, struct worker *self, const stCoRoutineAttr_t *attr,
+                       struct worker **home)
+{
+    if (attr->flags & CO_PINNED) {
+        if (attr->worker < 0 || attr->worker >= group->count)
+            return EINVAL;
+        *home = &group->workers[attr->worker];
+    } else if (attr->share_stack) {
+        *home = self;
+        return self ? 0 : EINVAL;
+    }
+    return 0;
+}
+
+inline int worker_spawn(co_workers_t *group, env_t *env, co_task_t *id,
+                        const stCoRoutineAttr_t *attr, pfn_co_routine_t fn, void *arg)
+{
+    struct worker *self = worker_of(env), *home = NULL;
+    if (self && self->group != group)
+        self = NULL;
+    unsigned flags = attr ? attr->flags : 0;
+    int error = attr ? home_choose(group, self, attr, &home) : 0;
+    routine_t *co = NULL;
+    struct worker *target = home ? home : self;
+    if (!target)
+        target = &group->workers[load_relaxed(&group->arrivals) % group->count];
+    if (unlikely(error || (error = task_new(env, target->env, id, attr, fn, arg, &co))))
+        return error;
+    if (self) {
+        store_release(&self->spawned, self->spawned + 1);
+        self->aging = false;
+    } else {
+        fetch_add(&group->arrivals, 1);
+    }
+    if (flags & CO_MOVABLE && !home)
+        co->flags |= ROUTINE_MOVABLE;
+    if (likely(!home) && worker_push(target, self ? RING_SPAWNED : RING_ARRIVED, co)) {
+        if (!(flags & CO_QUIET))
+            worker_recruit(group, target);
+    } else if (target == self) {
+        queue_push(&env->runnable, co);
+    } else if (flags & CO_QUIET) {
+        inbox_post_quietly(co);
+    } else {
+        inbox_post(co);
+    }
+    return 0;
+}
+
+static int source_spawn(env_t *env, co_task_t *id, const stCoRoutineAttr_t *attr,
+                        pfn_co_routine_t fn, void *arg)
+{
+    return worker_spawn(worker_of(env)->group, env, id, attr, fn, arg);
+}
+
+/* Takes the older half of one of the victim's rings. */
+static bool steal_from(struct worker *thief, struct worker *victim)
+{
+    routine_t *loot[STEAL_MAX];
+    enum worker_ring kind = 0;
+    spin_take(&victim->lock);
+    while (kind < RINGS - 1 && !victim->rings[kind].count)
+        kind++;
+    size_t count = min_of((victim->rings[kind].count + 1) / 2, STEAL_MAX);
+    for (size_t i = 0; i < count; i++)
+        loot[i] = ring_pop_oldest(&victim->rings[kind]);
+    spin_drop(&victim->lock);
+    if (!count)
+        return false;
+
+    env_t *env = thief->env;
+    for (size_t i = 0; i < count; i++)
+        store_relaxed(&loot[i]->env, env);
+    /* A full barrier: core/inbox.c needs `env` stored before the task reads its alerts. */
+    fetch_add(&thief->steals, count);
+    /* One goes where it cannot be stolen back, so that every theft makes progress. */
+    queue_push(&env->runnable, loot[0]);
+    spin_take(&thief->lock);
+    for (size_t i = 1; i < count; i++)
+        if (!ring_push(&thief->rings[kind], loot[i]))
+            queue_push(&env->runnable, loot[i]);
+    spin_drop(&thief->lock);
+    return true;
+}
+
+static bool steal(struct worker *thief)
+{
+    co_workers_t *group = thief->group;
+    for (int i = 1; i < group->count; i++) {
+        struct worker *victim = &group->workers[(thief->number + i) % group->count];
+        if (worker_queued(victim) && steal_from(thief, victim))
+            return true;
+    }
+    return false;
+}
+
+static bool has_work(const struct worker *worker)
+{
+    return worker->env->runnable.first || worker_queued(worker);
+}
+
+static bool group_has_queued(co_workers_t *group)
+{
+    bool queued = false;
+    for (struct worker *at = group->workers; !queued && at < group->workers + group->count; at++) {
+        spin_take(&at->lock);
+        queued = worker_queued(at);
+        spin_drop(&at->lock);
+    }
+    return queued;
+}
+
+/* A task is counted as spawned before it can end, and before its parent does. So if the ends, read
+ * first, match the spawns, no task was left. The group's lock lets the last worker to go idle see
+ * all the others' counts. */
+static void group_check_done(co_workers_t *group)
+{
+    if (!load_ordered(&group->closing))
+        return;
+    uint64_t ended = 0, spawned = 0;
+    for (int i = 0; i < group->count; i++)
+        ended += load_acquire(&group->workers[i].env->tasks_ended);
+    for (int i = 0; i < group->count; i++)
+        spawned += load_acquire(&group->workers[i].spawned);
+    if (ended != spawned + load_ordered(&group->arrivals) || exchange(&group->done, true))
+        return;
+    for (int i = 0; i < group->count; i++)
+        env_request(group->workers[i].env, REQUEST_LOOK);
+}
+
+/* Looks for work for as long as another worker is awake to make some, but not for long. */
+static bool search(struct worker *worker, int64_t until)
+{
+    co_workers_t *group = worker->group;
+    while (!has_work(worker) && !steal(worker)) {
+        if (load_relaxed(&group->idle_count) == group->count - 1 ||
+            worker->env->round_began > until)
+            return false;
+        for (int i = 0; i < PAUSES_PER_LOOK && !inbox_has_mail(worker->env); i++)
+            cpu_relax();
+        loop_gather(worker->env, AT_ONCE);
+    }
+    return true;
+}
+
+/* The worker counts as searching before and after. */
+static void sleep_once(struct worker *worker)
+{
+    co_workers_t *group = worker->group;
+    spin_take(&group->lock);
+    worker->idle = true;
+    fetch_add(&group->idle_count, 1);
+    fetch_add(&group->searching, -1);
+    spin_drop(&group->lock);
+    group_check_done(group);
+    if (!group_has_queued(group) && !load_ordered(&group->done))
+        loop_gather(worker->env, NEVER);
+    spin_take(&group->lock);
+    if (worker->idle)
+        idle_leave(worker);
+    spin_drop(&group->lock);
+}
+
+static void find_work(struct worker *worker)
+{
+    co_workers_t *group = worker->group;
+    env_t *env = worker->env;
+    if (env->poller)
+        env->poller->poll(env, AT_ONCE);
+    if (has_work(worker))
+        return;
+    int64_t since = env->round_began;
+    store_relaxed(&worker->idle_since, since);
+    fetch_add(&group->searching, 1);
+    while (!search(worker, since + SEARCH_TIME) && !load_ordered(&group->done))
+        sleep_once(worker);
+    if (fetch_add(&group->searching, -1) == 1 && load_ordered(&group->idle_count) &&
+        group_has_queued(group))
+        worker_recruit(group, NULL);
+    store_relaxed(&worker->idle_since, 0);
+    counter_add(&worker->idle_time, env->round_began - since);
+}
+
+static void round_begin(struct worker *worker)
+{
+    env_t *env = worker->env;
+    loop_gather(env, AT_ONCE);
+    if (env->round_began - worker->aged_at > AGING_INTERVAL) {
+        worker->aged_at = env->round_began;
+        worker->aging = true;
+        worker->aging_spawned ^= true;
+        worker->took_fresh = false;
+    }
+    if (env->runnable.first || !worker->took_fresh)
+        admit(worker, !worker->took_fresh);
+    worker->took_fresh = false;
+    if (!has_work(worker))
+        find_work(worker);
+    else if (worker_queued(worker) + (env->runnable.first != NULL) > 1)
+        worker_recruit(worker->group, NULL);
+}
+
+void worker_attach(struct worker *worker, env_t *env)
+{
+    worker->source = (struct run_source){source_take, source_admit, source_offer, source_spawn};
+    worker->env = env;
+    worker->born = clock_now();
+    env->source = &worker->source;
+    env->holder = LOCK_UNBIASED;
+}
+
+void worker_run(struct worker *worker)
+{
+    env_t *env = worker->env;
+    loop_enter(env);
+    while (env->source && !load_ordered(&worker->group->done)) {
+        if (env->budget <= 0 || !has_work(worker))
+            round_begin(worker);
+        loop_dispatch(env);
+    }
+    /* The child of a fork has no group, and only this worker's started tasks. */
+    if (!env->source)
+        loop_run(env, NULL, NULL);
+    env->source = NULL;
+    loop_exit(env);
+}
