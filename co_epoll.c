@@ -99,9 +99,10 @@ NOINLINE bool fd_give_way(env_t *env, int fd)
 int fd_wait_begin(struct fd_use *use, uint32_t events, const char *what, int64_t deadline)
 {
     env_t *env = env_peek();
-    struct wait *wait = wait_of(env->current);
-    if (unlikely(!wait))
+    routine_t *co = env->current;
+    if (unlikely(!cleanup_push(co, turn_abandon, use->entry)))
         return ENOMEM;
+    co->wait->fd = use->fd;
     int64_t until =
         watch_arm(env, use->fd, use->entry, events) ? deadline : retry_deadline(deadline);
     use->retrying = until != deadline;
@@ -114,8 +115,6 @@ int fd_wait_begin(struct fd_use *use, uint32_t events, const char *what, int64_t
     use->counted = fd_calls_outlive_close;
     if (use->counted)
         store_relaxed(&use->entry->blocked, use->entry->blocked + 1);
-    wait->fd = use->fd;
-    wait->abandon = (struct abandon){turn_abandon, use->entry};
     use->woken_in = use->queue == FD_WATCHERS ? NULL : env;
     return wait_in(env, &use->entry->waiters[use->queue], held, what, until,
                    (void *)(uintptr_t)events);
@@ -124,10 +123,10 @@ int fd_wait_begin(struct fd_use *use, uint32_t events, const char *what, int64_t
 int fd_wait_end(struct fd_use *use, int error)
 {
     routine_t *co = env_peek()->current;
-    if (unlikely(!co->wait))
+    if (unlikely(!cleanup_is_innermost(co, turn_abandon)))
         return error;
     co->wait->fd = -1;
-    co->wait->abandon.fn = NULL;
+    cleanup_pop(co);
     if (use->counted)
         use_follow(use, co->env);
     if (unlikely(load_relaxed(&use->entry->generation) != use->generation))

@@ -23,12 +23,13 @@ static int contend_once(const struct contest *contest, void *object, routine_t *
             wait_be_fair(co->env);
         return result;
     }
-    co->wait->abandon = (struct abandon){wake_pass_on, object};
+    bool pushed = cleanup_push(co, wake_pass_on, object);
     if (result == EBUSY)
         *wait_error = wait_park(co->env);
     else if (address_retract(co->env))
         wake_pass_on(co, object);
-    co->wait->abandon.fn = NULL;
+    if (pushed)
+        cleanup_pop(co);
     return result == EBUSY ? contest->attempt(object) : result;
 }
 

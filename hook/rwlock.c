@@ -72,7 +72,7 @@ static const struct contest write_contest = {"pthread rwlock", write_attempt, rw
 
 static void writer_leaves(routine_t *co, void *lock)
 {
-    co->wait->outer.fn = NULL;
+    (void)co;
     fetch_add(&((pthread_rwlock_t *)lock)->__data.__pad3, -1);
 }
 
@@ -80,14 +80,13 @@ static int rwlock_contend(const struct contest *contest, pthread_rwlock_t *lock,
                           const struct timespec *time)
 {
     routine_t *co = routine_peek();
-    bool counted = contest->mask == WRITERS && prefers_writers(lock) && wait_of(co);
-    if (counted) {
+    bool counted =
+        contest->mask == WRITERS && prefers_writers(lock) && cleanup_push(co, writer_leaves, lock);
+    if (counted)
         fetch_add(&lock->__data.__pad3, 1);
-        co->wait->outer = (struct abandon){writer_leaves, lock};
-    }
     int result = contend_until(contest, lock, clock, time);
     if (counted)
-        writer_leaves(co, lock);
+        cleanup_run(co);
     return result;
 }
 

@@ -95,23 +95,22 @@ size_t write_whole(int fd, const char *bytes, size_t size)
 
 static ssize_t transfer(FILE *file, enum direction direction, char *bytes, size_t size)
 {
-    struct wait *wait = wait_of(routine_peek());
-    int error = wait ? claim_take(file) : ENOMEM;
+    routine_t *co = routine_peek();
+    int error = claim_take(file);
+    if (!error && !cleanup_push(co, claim_abandon, file)) {
+        claim_abandon(co, file);
+        error = ENOMEM;
+    }
     if (error == ENOMEM) {
         errno = error;
         return direction == IN ? -1 : 0;
     }
-    bool claimed = !error;
-    if (claimed)
-        wait->outer = (struct abandon){claim_abandon, file};
     void *entered = callback_enter();
     ssize_t result = direction == IN ? read(file->_fileno, bytes, size)
                                      : (ssize_t)write_whole(file->_fileno, bytes, size);
     callback_leave(entered);
-    if (claimed) {
-        wait->outer.fn = NULL;
-        claim_change(file, -1);
-    }
+    if (!error)
+        cleanup_run(co);
     return result;
 }
 

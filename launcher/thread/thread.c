@@ -248,7 +248,7 @@ void thread_exit(int status)
     }
 
     env_t *env = co->env;
-    co->wait->abandon = (struct abandon){thread_bury, self};
+    cleanup_push(co, thread_bury, self);
     co->next = env->left;
     env->left = co;
     switch_to(env, co, env->driver);

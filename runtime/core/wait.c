@@ -19,6 +19,30 @@ struct wait *wait_of(routine_t *co)
     return memory ? wait_set_up(co, memory) : NULL;
 }
 
+struct cleanup *cleanup_new(routine_t *co)
+{
+    struct wait *wait = wait_of(co);
+    if (!wait)
+        return NULL;
+    if (!wait->cleanup)
+        return &wait->first_cleanups[0];
+    return wait->cleanup->outer ? pool_alloc(sizeof(struct cleanup)) : &wait->first_cleanups[1];
+}
+
+void cleanup_free(struct wait *wait, struct cleanup *cleanup)
+{
+    if (cleanup != &wait->first_cleanups[1])
+        pool_free(cleanup, sizeof *cleanup);
+}
+
+void *cleanup_find(const routine_t *co, cleanup_fn *fn)
+{
+    for (struct cleanup *at = co->wait ? co->wait->cleanup : NULL; at; at = at->outer)
+        if (at->fn == fn)
+            return at->arg;
+    return NULL;
+}
+
 void *wait_scratch(routine_t *co, size_t size)
 {
     struct wait *wait = wait_of(co);
@@ -310,10 +334,8 @@ void sched_forget(routine_t *co)
     struct wait *wait = co->wait;
     if (!wait)
         return;
-    if (unlikely(wait->abandon.fn))
-        wait->abandon.fn(co, wait->abandon.arg);
-    if (unlikely(wait->outer.fn))
-        wait->outer.fn(co, wait->outer.arg);
+    while (unlikely(wait->cleanup))
+        cleanup_run(co);
     if (wait->timer && wait->timer != spare_timer(co))
         pool_free(wait->timer, sizeof *wait->timer);
     if (unlikely(wait->scratch))

@@ -30,10 +30,12 @@ struct waiter {
 /* Nothing but its own thread can end a wait that is ON_NOTHING. */
 enum wait_claim { WAIT_CLAIMED, WAIT_ON_NOTHING, WAIT_ON_ONE, WAIT_ON_MANY };
 
-/* Called if the coroutine is released before its wait returns. */
-struct abandon {
-    void (*fn)(routine_t *co, void *arg);
+/* A clean-up undoes what a call holds, if the coroutine is released before that call returns. */
+typedef void cleanup_fn(routine_t *co, void *arg);
+struct cleanup {
+    cleanup_fn *fn;
     void *arg;
+    struct cleanup *outer;
 };
 
 /* A coroutine's wait state: at the top of a private stack, otherwise in the pool. */
@@ -50,9 +52,9 @@ struct wait {
     void *scratch;
     unsigned other_count;
     unsigned pins; /* reasons that a movable task must stay on this thread */
-    /* `outer` is for a caller further out, whose waits may use `abandon`. */
-    struct abandon abandon, outer;
     struct waiter *others;
+    struct cleanup *cleanup;          /* the innermost, or NULL */
+    struct cleanup first_cleanups[2]; /* deeper ones are in the pool */
 
     size_t scratch_size;
     int64_t deadline; /* co_set_deadline's, with ALERT_DEADLINE */
@@ -69,7 +71,7 @@ INLINE struct wait *wait_set_up(routine_t *co, void *memory)
     wait->fd = -1;
     wait->other_count = wait->pins = 0;
     wait->scratch = wait->timer = NULL;
-    wait->abandon.fn = wait->outer.fn = NULL;
+    wait->cleanup = NULL;
     return co->wait = wait;
 }
 
@@ -77,12 +79,55 @@ INLINE struct wait *wait_set_up(routine_t *co, void *memory)
 INLINE bool wait_holds_nothing(const routine_t *co)
 {
     const struct wait *wait = co->wait;
-    return !wait || likely(!((uintptr_t)wait->timer | (uintptr_t)wait->scratch |
-                             (uintptr_t)wait->abandon.fn | (uintptr_t)wait->outer.fn));
+    return !wait ||
+           likely(!((uintptr_t)wait->timer | (uintptr_t)wait->scratch | (uintptr_t)wait->cleanup));
 }
 
 /* The coroutine's wait state, or NULL if memory has run out. */
 struct wait *wait_of(routine_t *co);
+
+/* A record for cleanup_push, or NULL if memory has run out. */
+struct cleanup *cleanup_new(routine_t *co);
+void cleanup_free(struct wait *wait, struct cleanup *cleanup);
+
+/* Has fn(co, arg) called, innermost first, if `co` is released before the matching cleanup_pop.
+ * `arg` must not point into the stack of `co`. Returns false if memory has run out, which cannot
+ * happen to the first two clean-ups of a coroutine that has its wait state. */
+INLINE bool cleanup_push(routine_t *co, cleanup_fn *fn, void *arg)
+{
+    struct wait *wait = co->wait;
+    struct cleanup *cleanup =
+        likely(wait) && likely(!wait->cleanup) ? wait->first_cleanups : cleanup_new(co);
+    if (unlikely(!cleanup))
+        return false;
+    *cleanup = (struct cleanup){fn, arg, co->wait->cleanup};
+    co->wait->cleanup = cleanup;
+    return true;
+}
+
+/* Removes the innermost clean-up without calling it. */
+INLINE void cleanup_pop(routine_t *co)
+{
+    struct cleanup *cleanup = co->wait->cleanup;
+    if (unlikely(co->wait->cleanup = cleanup->outer))
+        cleanup_free(co->wait, cleanup);
+}
+
+/* Removes the innermost clean-up, and calls it. */
+INLINE void cleanup_run(routine_t *co)
+{
+    struct cleanup cleanup = *co->wait->cleanup;
+    cleanup_pop(co);
+    cleanup.fn(co, cleanup.arg);
+}
+
+INLINE bool cleanup_is_innermost(const routine_t *co, cleanup_fn *fn)
+{
+    return co->wait && co->wait->cleanup && co->wait->cleanup->fn == fn;
+}
+
+/* The argument of the innermost clean-up that calls `fn`, or NULL. */
+void *cleanup_find(const routine_t *co, cleanup_fn *fn);
 
 /* Memory that is not on a shared stack, valid until the next call. NULL if there is none. */
 void *wait_scratch(routine_t *co, size_t size);

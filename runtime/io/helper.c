@@ -202,15 +202,17 @@ static int job_park(routine_t *co, struct job *job, const char *what)
 int job_run(struct job *job, const char *what, int *interrupted)
 {
     routine_t *co = routine_peek();
-    struct wait *wait = wait_of(co);
-    int error = wait ? wait_check(co) : ENOMEM;
-    if (error || (error = job_submit(job))) {
+    int error = wait_check(co);
+    if (!error && !cleanup_push(co, job_abandon, job))
+        error = ENOMEM;
+    else if (!error && (error = job_submit(job)))
+        cleanup_pop(co);
+    if (error) {
         if (job->discard)
             job->discard(job);
         return error;
     }
     bool shielded = co->shielded;
-    wait->abandon = (struct abandon){job_abandon, job};
     spin_take(&pool.lock);
     while (job->state == JOB_QUEUED || job->state == JOB_RUNNING) {
         int result = job_park(co, job, what);
@@ -221,7 +223,7 @@ int job_run(struct job *job, const char *what, int *interrupted)
         }
     }
     co->shielded = shielded;
-    wait->abandon.fn = NULL;
+    cleanup_pop(co);
     if (job->state != JOB_DONE) {
         job_drop(job);
         return error ? error : EINTR;
@@ -235,9 +237,9 @@ int job_run(struct job *job, const char *what, int *interrupted)
 static void job_lose(routine_t *co, void *unused)
 {
     (void)unused;
-    if (!co->wait || co->wait->abandon.fn != job_abandon)
+    struct job *job = cleanup_find(co, job_abandon);
+    if (!job)
         return;
-    struct job *job = co->wait->abandon.arg;
     if (job->state != JOB_DONE) {
         job->state = JOB_LOST;
         job->discard = NULL; /* what it holds may be half made */

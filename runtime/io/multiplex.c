@@ -22,7 +22,7 @@ static size_t interest_size(size_t capacity)
 static void interest_free(routine_t *co, void *arg)
 {
     struct interest *interest = arg;
-    co->wait->abandon.fn = NULL;
+    (void)co;
     int signal_fd = interest->signal_fd;
     if (signal_fd >= 0) {
         fd_retire(signal_fd, false);
@@ -33,12 +33,14 @@ static void interest_free(routine_t *co, void *arg)
 
 static struct interest *interest_new(routine_t *co, size_t capacity)
 {
-    struct interest *interest = wait_of(co) ? pool_alloc(interest_size(capacity)) : NULL;
-    if (interest) {
-        *interest = (struct interest){.capacity = capacity, .signal_fd = -1};
-        co->wait->abandon = (struct abandon){interest_free, interest};
-    }
-    return interest;
+    struct interest *interest = pool_alloc(interest_size(capacity));
+    if (!interest)
+        return NULL;
+    *interest = (struct interest){.capacity = capacity, .signal_fd = -1};
+    if (cleanup_push(co, interest_free, interest))
+        return interest;
+    interest_free(co, interest);
+    return NULL;
 }
 
 struct multiplex {
@@ -87,7 +89,7 @@ static long multiplex_run(struct multiplex *self, routine_t *co, int64_t deadlin
         if (error == EBADF || (until < deadline && wait_timed_out(co, error)))
             error = 0;
     }
-    interest_free(co, interest);
+    cleanup_run(co);
     return result;
 }
 

@@ -48,7 +48,7 @@ long io_sleep(clockid_t clock, int flags, const struct timespec *time, struct ti
 static void exit_watch_free(routine_t *co, void *arg)
 {
     int *fd = arg;
-    co->wait->abandon.fn = NULL;
+    (void)co;
     fd_retire(*fd, false);
     fd_disown(fd, true);
     pool_free(fd, sizeof *fd);
@@ -58,13 +58,15 @@ static void exit_watch_free(routine_t *co, void *arg)
 static int *exit_watch_new(routine_t *co, pid_t pid)
 {
     /* valgrind complains of a system call that it does not know. */
-    int *fd = wait_of(co) && !annotate_under_valgrind() ? pool_alloc(sizeof *fd) : NULL;
+    int *fd = !annotate_under_valgrind() ? pool_alloc(sizeof *fd) : NULL;
     if (!fd || !fd_own(fd, io_note_new(sys(pidfd_open, pid, 0)))) {
         pool_free(fd, sizeof *fd);
         return NULL;
     }
-    co->wait->abandon = (struct abandon){exit_watch_free, fd};
-    return fd;
+    if (cleanup_push(co, exit_watch_free, fd))
+        return fd;
+    exit_watch_free(co, fd);
+    return NULL;
 }
 
 /* -EAGAIN if no child has news. */
@@ -105,6 +107,6 @@ long io_wait_child(const struct sys_call *call)
         if (result == -EAGAIN && error && error != EBADF && !wait_timed_out(co, error))
             result = result_of_wait(error);
     }
-    exit_watch_free(co, fd);
+    cleanup_run(co);
     return result;
 }

@@ -30,16 +30,14 @@ INLINE int object_leave(spin_t *held, int result)
 /* wait_on, for a waiter who is handed something when it is woken. If it is released before it can
  * run, give_back(co, queue) is called; co->ctx.result is then 0 if it had been woken. */
 static inline int wait_for_grant(env_t *env, struct waitq *queue, spin_t *held, const char *what,
-                                 co_time_t timeout, void *data,
-                                 void (*give_back)(routine_t *, void *))
+                                 co_time_t timeout, void *data, cleanup_fn *give_back)
 {
-    struct wait *wait = wait_of(env->current);
-    if (unlikely(!wait))
+    routine_t *co = env->current;
+    if (unlikely(!cleanup_push(co, give_back, queue)))
         return object_leave(held, ENOMEM);
-    env->current->ctx.result = ETIMEDOUT;
-    wait->abandon = (struct abandon){give_back, queue};
+    co->ctx.result = ETIMEDOUT;
     int error = wait_on(env, &queue->waiters, held, what, deadline_after(timeout), data);
-    wait->abandon.fn = NULL;
+    cleanup_pop(co);
     return error;
 }
 
