@@ -84,8 +84,13 @@ CO_HOT void co_resume(stCoRoutine_t *co);
 CO_HOT void co_yield_ct(void);
 
 #if !defined(__cplusplus) || (__cplusplus <= 201703L && !defined(__cpp_impl_coroutine))
+#pragma GCC diagnostic push
+#if defined(__cplusplus) && (__GNUC__ >= 10 || __clang_major__ >= 10)
+#pragma GCC diagnostic ignored "-Wc++20-compat"
+#endif
 /* The same as co_yield_ct. Not declared in C++20, where the name is a keyword. */
 void co_yield (stCoRoutine_t *co);
+#pragma GCC diagnostic pop
 #endif
 
 /* Withdraws any wait and frees `co` without unwinding its stack. NULL is ignored. Releasing a task,

@@ -56,13 +56,12 @@ HOOK_LOCKED(int, __isoc99_vfscanf, (FILE * file, const char *format, va_list res
 HOOK_VARIADIC(__isoc99_fscanf, (FILE * file, const char *format, ...),
               hook___isoc99_vfscanf(file, format, rest))
 HOOK_VARIADIC(__isoc99_scanf, (const char *format, ...), hook___isoc99_vfscanf(stdin, format, rest))
-#if __GLIBC_PREREQ(2, 38)
+/* Programs built with glibc 2.38 or later call these, whichever glibc built this library. */
 HOOK_LOCKED(int, __isoc23_vfscanf, (FILE * file, const char *format, va_list rest),
             (file, format, rest))
 HOOK_VARIADIC(__isoc23_fscanf, (FILE * file, const char *format, ...),
               hook___isoc23_vfscanf(file, format, rest))
 HOOK_VARIADIC(__isoc23_scanf, (const char *format, ...), hook___isoc23_vfscanf(stdin, format, rest))
-#endif
 HOOK_LOCKED(wint_t, fgetwc, (FILE * file), (file))
 HOOK_LOCKED(wint_t, getwc, (FILE * file), (file))
 HOOK_LOCKED(wchar_t *, fgetws, (wchar_t * text, int size, FILE *file), (text, size, file))

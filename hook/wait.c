@@ -1,4 +1,5 @@
 /* Hooks that wait for several descriptors, for a time, or for another process's message. */
+#include "base/linux.h"
 #include "core/handler.h"
 #include "core/loop.h"
 #include "hook/hook.h"
@@ -47,12 +48,16 @@ HOOK_AS(int, epoll_wait, epoll_pwait,
 HOOK_AS(int, epoll_pwait, epoll_pwait,
         (int fd, struct epoll_event *events, int capacity, int timeout_ms, const sigset_t *mask),
         (fd, events, capacity, timeout_ms, mask))
-#if __GLIBC_PREREQ(2, 35)
-HOOK_AS(int, epoll_pwait2, epoll_pwait2,
-        (int fd, struct epoll_event *events, int capacity, const struct timespec *timeout,
-         const sigset_t *mask),
-        (fd, events, capacity, timeout, mask))
-#endif
+
+/* glibc 2.34 has no such function, so there the hook makes the system call itself. */
+EXPORT int epoll_pwait2(int fd, struct epoll_event *events, int capacity,
+                        const struct timespec *timeout, const sigset_t *mask)
+{
+    if (!io_parks() && REAL(epoll_pwait2))
+        return REAL(epoll_pwait2)(fd, events, capacity, timeout, mask);
+    return (int)sys_to_libc(
+        io_call(&SYS_CALL(epoll_pwait2, fd, events, capacity, timeout, mask, sizeof(signal_set))));
+}
 
 EXPORT int clock_nanosleep(clockid_t clock, int flags, const struct timespec *time,
                            struct timespec *left)

@@ -39,8 +39,6 @@ lint-tidy:
 
 # `make tidy/FILE` checks one file.
 tidy/test/clients/%: TIDY_FLAGS = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(CLIENT_LIBRARIES)))
-tidy/launcher/entry/calls.c: TIDY_FLAGS = -iquote $(BUILD)/obj
-tidy/launcher/entry/calls.c: $(BUILD)/obj/launcher/entry/call_names.h
 tidy/%: %
 	@output=$$(clang-tidy --quiet $< -- -std=$(if $(filter %.cc,$<),gnu++17,gnu11) -D_GNU_SOURCE $(INCLUDES) \
 		$(TIDY_FLAGS) 2>&1) || { printf '%s\n' "$$output"; exit 1; }

@@ -1,5 +1,7 @@
 #include "launcher/command/machine.h"
 
+#include "base/linux.h"
+
 #include <stddef.h>
 
 #ifdef __x86_64__

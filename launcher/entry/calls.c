@@ -1,5 +1,6 @@
 #include "launcher/entry/calls.h"
 
+#include "base/linux.h"
 #include "base/log.h"
 #include "core/wait.h"
 #include "io/io.h"
@@ -16,25 +17,10 @@
 
 #include <asm/prctl.h>
 #include <fcntl.h>
-#include <linux/io_uring.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 
-enum {
-    CALL_FUTEX_WAKE = 454,
-    CALL_FUTEX_WAIT = 455,
-    CALL_FUTEX_REQUEUE = 456,
-    CALL_LSM_SET_SELF_ATTR = 460,
-    SMALLEST_STACK = 2048,
-};
-
-const char *call_name(long number)
-{
-    static const char *const names[] = {
-#include "launcher/entry/call_names.h"
-    };
-    return (unsigned long)number < count_of(names) && names[number] ? names[number] : "unknown";
-}
+enum { SMALLEST_STACK = 2048 };
 
 /* Makes a call that waits with a signal mask of its own. `call` no longer names the mask. */
 static long with_mask(const struct sys_call *call, const signal_set *mask, size_t size)
@@ -80,9 +66,9 @@ static long with_mask_pair(struct sys_call *call)
 
 static long uring_enter(struct sys_call *call)
 {
-    const struct io_uring_getevents_arg *extra = (const void *)call->arg[4];
+    const struct uring_wait_arg *extra = (const void *)call->arg[4];
     thread_pin();
-    if (!(call->arg[3] & IORING_ENTER_EXT_ARG))
+    if (!(call->arg[3] & URING_EXT_ARG))
         return with_mask_at(call, 4);
     return with_mask(call, extra ? (const signal_set *)extra->sigmask : NULL,
                      extra ? extra->sigmask_sz : 0);
@@ -225,9 +211,9 @@ static NOINLINE long call_emulate(long number, greg_t *registers)
     /* The newer futex calls would wait in the kernel, where our wakes do not go. Their users are
      * ready for a kernel without them. */
     case SYS_futex_waitv:
-    case CALL_FUTEX_WAKE:
-    case CALL_FUTEX_WAIT:
-    case CALL_FUTEX_REQUEUE:
+    case SYS_futex_wake:
+    case SYS_futex_wait:
+    case SYS_futex_requeue:
     case SYS_rseq:
         return -ENOSYS;
     case SYS_arch_prctl:
@@ -368,7 +354,7 @@ static NOINLINE long call_emulate(long number, greg_t *registers)
     case SYS_ioperm:
     case SYS_personality:
     case SYS_close_range:
-    case CALL_LSM_SET_SELF_ATTR:
+    case SYS_lsm_set_self_attr:
         return security_call(&call, registers);
     default:
         return io_call(&call);

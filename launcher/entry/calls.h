@@ -20,6 +20,4 @@ long call_perform(long number, greg_t *registers);
 /* For the trampoline: whether all that its call needs is to make `direct`, which cannot wait. */
 bool call_is_direct(const greg_t *registers, struct sys_call *direct);
 
-const char *call_name(long number);
-
 #endif

@@ -2,7 +2,7 @@
 
 #include "base/log.h"
 #include "core/env.h"
-#include "launcher/entry/calls.h"
+#include "launcher/entry/call_names.h"
 
 #include <inttypes.h>
 

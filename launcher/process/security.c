@@ -1,8 +1,10 @@
 #include "launcher/process/security.h"
 
+#include "base/linux.h"
 #include "base/log.h"
 #include "core/wait.h"
 #include "io/io.h"
+#include "launcher/entry/call_names.h"
 #include "launcher/entry/calls.h"
 #include "launcher/entry/patch.h"
 #include "launcher/thread/carrier.h"

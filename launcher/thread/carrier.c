@@ -1,6 +1,7 @@
 #include "launcher/thread/carrier.h"
 
 #include "base/kthread.h"
+#include "base/linux.h"
 #include "base/log.h"
 #include "core/loop.h"
 #include "core/wait.h"
@@ -94,7 +95,7 @@ static void on_switch(env_t *env, routine_t *to)
 
 static size_t carrier_size(void)
 {
-    size_t tls_size = (char *)__builtin_thread_pointer() - (char *)&carrier_self + OUR_TLS;
+    size_t tls_size = OUR_TLS - tls_offset(&carrier_self);
     return round_up(sizeof(struct carrier) + tls_size, CONTROL_BLOCK) + CONTROL_BLOCK;
 }
 

@@ -1,6 +1,7 @@
 #include "launcher/thread/futex.h"
 
 #include "base/clock.h"
+#include "base/linux.h"
 #include "io/io.h"
 
 #include <linux/futex.h>

@@ -51,9 +51,16 @@ extern INTERNAL struct threads {
 /* NULL on a carrier's own stack, and while the process has no coroutines. */
 extern INTERNAL THREAD_LOCAL struct thread *thread_self;
 
+/* How far one of the caller's thread-local variables is from its thread pointer. */
+INLINE ptrdiff_t tls_offset(const void *variable)
+{
+    /* Otherwise gcc folds the relocation into instructions for which the ABI does not allow it. */
+    __asm__("" : "+r"(variable));
+    return (const char *)variable - (const char *)__builtin_thread_pointer();
+}
+
 /* Another thread's instance of one of our thread-local variables. */
-#define TLS_OF(tls, variable)                                                                      \
-    (*(__typeof__(&(variable)))((tls) + ((char *)&(variable) - (char *)__builtin_thread_pointer())))
+#define TLS_OF(tls, variable) (*(__typeof__(&(variable)))((tls) + tls_offset(&(variable))))
 
 /* Ids are invented, above any real one. */
 enum { THREAD_ID_FIRST = 1 << 22, THREAD_ID_LIMIT = 1 << 28 };

@@ -1,9 +1,9 @@
 #include "io/describe.h"
 
+#include "base/linux.h"
 #include "base/sys.h"
 
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <netinet/in.h>
 #include <sys/ioctl.h>
 #include <sys/statfs.h>

@@ -1,10 +1,10 @@
 /* A waiting io_uring_enter. Requests belong to the kernel thread that submits them, and some rings
  * admit only that thread, so it is not given to a helper. Instead the ring's descriptor is polled:
  * it is readable while there are completions. */
+#include "base/linux.h"
 #include "io/describe.h"
 #include "io/io.h"
 
-#include <linux/io_uring.h>
 #include <stdio.h>
 
 #define RECHECK_INTERVAL MILLISECOND
@@ -12,9 +12,8 @@
 /* Enters to collect completions, without waiting. -ETIME if there are too few. */
 static long collect(const long *arg, unsigned flags)
 {
-    struct io_uring_getevents_arg extra = {.ts = (uintptr_t) & (struct timespec){0}};
-    return sys(io_uring_enter, arg[0], 0, arg[2], flags | IORING_ENTER_EXT_ARG, &extra,
-               sizeof extra);
+    struct uring_wait_arg extra = {.ts = (uintptr_t) & (struct timespec){0}};
+    return sys(io_uring_enter, arg[0], 0, arg[2], flags | URING_EXT_ARG, &extra, sizeof extra);
 }
 
 /* The kernel does not report a timeout once there is any completion at all. */
@@ -30,20 +29,18 @@ long io_uring_wait(const struct sys_call *call)
 {
     const long *arg = call->arg;
     unsigned flags = arg[3], wanted = arg[2];
-    if (!(flags & IORING_ENTER_GETEVENTS) || !wanted)
+    if (!(flags & URING_GETEVENTS) || !wanted)
         return sys_make(call);
-    const struct io_uring_getevents_arg *extra =
-        flags & IORING_ENTER_EXT_ARG ? (void *)arg[4] : NULL;
+    const struct uring_wait_arg *extra = flags & URING_EXT_ARG ? (void *)arg[4] : NULL;
     const struct timespec *timeout = extra ? (const struct timespec *)extra->ts : NULL;
-    const unsigned absolute_timer = 1 << 5, registered_ring = 1 << 4;
     int64_t deadline =
-        timeout && flags & absolute_timer ? timespec_to_ns(timeout) : io_deadline(timeout);
-    long submitted = sys(io_uring_enter, arg[0], arg[1], 0, flags & ~IORING_ENTER_EXT_ARG, NULL, 0);
+        timeout && flags & URING_ABS_TIMER ? timespec_to_ns(timeout) : io_deadline(timeout);
+    long submitted = sys(io_uring_enter, arg[0], arg[1], 0, flags & ~URING_EXT_ARG, NULL, 0);
     if (submitted < 0 || submitted != (unsigned)arg[1])
         return submitted;
 
     routine_t *co = routine_peek();
-    struct pollfd ring = {flags & registered_ring ? -1 : (int)arg[0], POLLIN, 0};
+    struct pollfd ring = {flags & URING_REGISTERED_RING ? -1 : (int)arg[0], POLLIN, 0};
     long result;
     while ((result = collect(arg, flags)) == -ETIME ||
            (!result && wanted > 1 && has_too_few(ring.fd, wanted))) {

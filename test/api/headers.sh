@@ -30,6 +30,7 @@ int main()
 {
     stCoRoutineAttr_t attr;
 #if __cplusplus < 202002L
+#pragma GCC diagnostic ignored "-Wc++20-compat"
     co_yield(co_self());
 #endif
     corun::spawn([] { co_yield_ct(); }, &attr).detach();

@@ -74,7 +74,7 @@ in_comment {
 }
 
 /^#pragma GCC visibility pop/ { in_sections = 0 }
-!in_sections || /^#(if|endif)/ { next }
+!in_sections || /^#(if|endif|pragma)/ { next }
 /^$/ { flush(); next }
 
 {

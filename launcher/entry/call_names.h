@@ -1,0 +1,7 @@
+#ifndef LAUNCHER_ENTRY_CALL_NAMES_H
+#define LAUNCHER_ENTRY_CALL_NAMES_H
+
+/* The name of a system call, or "unknown". */
+const char *call_name(long number);
+
+#endif
