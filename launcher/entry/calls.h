@@ -1,11 +1,15 @@
-/* The system calls that are emulated because the kernel would apply them to the wrong thread. The
- * rest go to io/calls.c, which parks them, gives them to a helper or lets them through. */
+/* The table of system calls that are emulated because the kernel would apply them to the wrong
+ * thread. The rest go to io_call, which parks them, gives them to a helper or lets them through. */
 #ifndef LAUNCHER_ENTRY_CALLS_H
 #define LAUNCHER_ENTRY_CALLS_H
 
-#include "base/sys.h"
+#include "io/io.h"
+#include "launcher/thread/handler.h"
 
-#include <ucontext.h>
+enum { CALL_LIMIT = 512 };
+
+/* By number. A call that is not emulated has NULL. */
+extern INTERNAL call_handler *const call_handlers[CALL_LIMIT];
 
 INLINE struct sys_call call_in(long number, const greg_t *registers)
 {
@@ -15,7 +19,12 @@ INLINE struct sys_call call_in(long number, const greg_t *registers)
 }
 
 /* Returns the result, -errno, or -ERESTART. */
-long call_perform(long number, greg_t *registers);
+INLINE long call_perform(long number, greg_t *registers)
+{
+    struct program_call made = {call_in(number, registers), registers};
+    call_handler *handler = (unsigned)number < CALL_LIMIT ? call_handlers[(unsigned)number] : NULL;
+    return handler ? handler(&made.call) : io_call(&made.call);
+}
 
 /* For the trampoline: whether all that its call needs is to make `direct`, which cannot wait. */
 bool call_is_direct(const greg_t *registers, struct sys_call *direct);

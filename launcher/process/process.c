@@ -13,7 +13,7 @@
 #include "launcher/signal/timer.h"
 #include "launcher/thread/carrier.h"
 #include "launcher/thread/futex.h"
-#include "launcher/thread/identity.h"
+#include "launcher/thread/sched_attrs.h"
 #include "sync/address.h"
 
 #include <linux/sched.h>
@@ -76,7 +76,7 @@ static void state_hand_back(const struct thread *self, uint64_t flags)
     sys(sigaltstack, &self->alternate_stack, NULL);
     if (self != threads.leader || carrier_self != carrier_first)
         sys(prctl, PR_SET_NAME, self->name);
-    identity_apply(self);
+    sched_attrs_apply(self);
     security_apply_own();
 }
 
@@ -194,7 +194,7 @@ long process_exec(const struct sys_call *call)
     signal_set mask;
     /* What the thread has asked for itself cannot be taken back, and execvp tries many paths. */
     bool confines = self->no_new_privileges && !sys(prctl, PR_GET_NO_NEW_PRIVS);
-    if ((confines || self->wishes) && call->number == SYS_execve &&
+    if ((confines || self->sched_attrs) && call->number == SYS_execve &&
         sys(access, call->arg[0], F_OK) == -ENOENT)
         return -ENOENT;
     /* No poke may be on its way to the new program. */
@@ -202,7 +202,7 @@ long process_exec(const struct sys_call *call)
     mask_replace(self->mask, &mask);
     signals_hand_back();
     actions_hand_back(true);
-    identity_apply(self);
+    sched_attrs_apply(self);
     security_apply_own();
     long error = sys_make(call);
     actions_reinstall();

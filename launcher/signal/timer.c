@@ -54,16 +54,18 @@ static long timer_create_for_thread(struct sys_call *call, struct sigevent event
     return result;
 }
 
-long timer_call(struct sys_call *call)
+long timer_delete_call(struct sys_call *call)
 {
-    if (call->number == SYS_timer_delete) {
-        spin_take(&lock);
-        struct redirect *redirect = redirect_find((int)call->arg[0]);
-        if (redirect)
-            redirect->timer = -1;
-        spin_drop(&lock);
-        return sys_make(call);
-    }
+    spin_take(&lock);
+    struct redirect *redirect = redirect_find((int)call->arg[0]);
+    if (redirect)
+        redirect->timer = -1;
+    spin_drop(&lock);
+    return sys_make(call);
+}
+
+long timer_create_call(struct sys_call *call)
+{
     /* The nearest that the kernel can count. */
     if (clock_thread_id((clockid_t)call->arg[0]))
         call->arg[0] = CLOCK_PROCESS_CPUTIME_ID;

@@ -3,10 +3,9 @@
 #ifndef LAUNCHER_SIGNAL_TIMER_H
 #define LAUNCHER_SIGNAL_TIMER_H
 
-#include "base/sys.h"
+#include "launcher/thread/handler.h"
 
-/* timer_create and timer_delete. */
-long timer_call(struct sys_call *call);
+call_handler timer_create_call, timer_delete_call;
 
 /* Safe in a signal handler. */
 void timer_note_fired(const siginfo_t *info);

@@ -82,6 +82,28 @@ long futex_call(struct sys_call *call)
     return io_futex(word, operation, arg[2], time, (uint32_t *)arg[4], arg[5]);
 }
 
+long set_robust_list_call(struct sys_call *call)
+{
+    if (call->arg[1] != sizeof(struct robust_list_head))
+        return -EINVAL;
+    thread_self->robust_list = (struct robust_list_head *)call->arg[0];
+    return 0;
+}
+
+long get_robust_list_call(struct sys_call *call)
+{
+    const long *arg = call->arg;
+    struct thread *thread = thread_lock((int)arg[0]);
+    if (!thread)
+        return sys_make(call);
+    struct robust_list_head *head = thread->robust_list;
+    spin_drop(&threads.lock);
+    long error = sys(get_robust_list, 0, arg[1], arg[2]);
+    if (!error)
+        *(struct robust_list_head **)arg[1] = head;
+    return error;
+}
+
 /* The low bit of a link says that the mutex inherits priority. */
 static struct robust_list *untagged(struct robust_list *entry)
 {

@@ -2,9 +2,10 @@
 #ifndef LAUNCHER_THREAD_FUTEX_H
 #define LAUNCHER_THREAD_FUTEX_H
 
+#include "launcher/thread/handler.h"
 #include "launcher/thread/thread.h"
 
-long futex_call(struct sys_call *call);
+call_handler futex_call, set_robust_list_call, get_robust_list_call;
 
 /* Marks the robust mutexes that a dying thread holds, as the kernel does. */
 void robust_list_release(const struct thread *thread);

@@ -1,26 +1,23 @@
-/* Calls that name a thread: its name, CPU time, priority and affinity.
- * Priority and affinity are remembered and not applied, since they would hold for every thread.
- * A process that the thread starts does get them. */
+/* Calls that name a thread, or ask for its id, name or CPU time. */
 #ifndef LAUNCHER_THREAD_IDENTITY_H
 #define LAUNCHER_THREAD_IDENTITY_H
 
+#include "launcher/thread/handler.h"
 #include "launcher/thread/thread.h"
 
 #include <time.h>
 
-long identity_call(struct sys_call *call);
+call_handler gettid_call, set_tid_address_call, tid_address_call;
+call_handler clock_call, clock_nanosleep_call, getrusage_call;
+/* The two prctl requests, and a write to the thread's `comm` file. */
+call_handler name_set_call, name_get_call, name_write_call;
+/* These only put identity_real_id in place of an id: the first argument, the second, or others. */
+call_handler id_first_call, id_second_call, kcmp_call, capget_call, fcntl_call;
 
 /* The id to give the kernel: the process stands in for any of its threads. */
 int identity_real_id(long id);
 
 /* The thread whose CPU clock this is, or 0. */
 int clock_thread_id(clockid_t clock);
-
-/* Applies the thread's priority and affinity, as it becomes a process. Writes no memory. */
-void identity_apply(const struct thread *thread);
-
-/* Under the lock. False if memory has run out. */
-bool identity_inherit(struct thread *thread, const struct thread *parent);
-void identity_free(struct thread *thread);
 
 #endif

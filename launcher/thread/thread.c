@@ -10,7 +10,7 @@
 #include "launcher/signal/signal.h"
 #include "launcher/thread/carrier.h"
 #include "launcher/thread/futex.h"
-#include "launcher/thread/identity.h"
+#include "launcher/thread/sched_attrs.h"
 #include "sync/address.h"
 
 #include <sched.h>
@@ -107,7 +107,7 @@ static void thread_begin(void *arg)
 static void thread_free(struct thread *thread)
 {
     if (thread)
-        identity_free(thread);
+        sched_attrs_free(thread);
     pool_free(thread, sizeof *thread);
 }
 
@@ -136,9 +136,11 @@ static struct thread *thread_new(env_t *env, const struct thread *parent, char *
     co->flags |= carrier_count > 1 ? ROUTINE_MOVABLE : 0;
 
     spin_take(&threads.lock);
-    bool enrolled = (!parent || identity_inherit(thread, parent)) && thread_enrol(thread);
-    if (enrolled && parent)
+    bool enrolled = (!parent || sched_attrs_inherit(thread, parent)) && thread_enrol(thread);
+    if (enrolled && parent) {
+        memcpy(thread->name, parent->name, sizeof thread->name);
         signals_inherit(thread, parent);
+    }
     spin_drop(&threads.lock);
     if (!enrolled) {
         task_finish(env, co, 0);

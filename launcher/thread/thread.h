@@ -23,7 +23,7 @@ struct thread {
     int64_t cpu_time;
     uint32_t protection_keys;
     char name[16];
-    struct wishes *wishes; /* launcher/thread/identity.c */
+    struct sched_attrs *sched_attrs; /* NULL until they are first set or read */
 
     /* launcher/signal/signal.c, under threads.lock */
     signal_set mask;

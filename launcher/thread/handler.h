@@ -1,0 +1,24 @@
+/* What the emulation of a system call looks like. launcher/entry/calls.c has the table of them. */
+#ifndef LAUNCHER_THREAD_HANDLER_H
+#define LAUNCHER_THREAD_HANDLER_H
+
+#include "base/sys.h"
+
+#include <ucontext.h>
+
+/* Returns the call's result, -errno, or -ERESTART. It may change `call`. */
+typedef long call_handler(struct sys_call *call);
+
+/* The argument of every handler is the first member of one of these. */
+struct program_call {
+    struct sys_call call;
+    greg_t *registers;
+};
+
+/* The program's registers as it made the call. */
+INLINE greg_t *call_registers(struct sys_call *call)
+{
+    return container_of(call, struct program_call, call)->registers;
+}
+
+#endif
