@@ -4,11 +4,15 @@
 #define TEST_RUNNER_H
 
 #include <check.h>
+#include <stdbool.h>
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 void runner_add(const TTest *test, int runs);
+/* Unless `condition` holds, ends the test, and the runner reports it as skipped for lack of `need`.
+ * Call it from the test's own process. */
+void skip_unless(bool condition, const char *need);
 #ifdef __cplusplus
 }
 #endif
@@ -24,5 +28,15 @@ void runner_add(const TTest *test, int runs);
     static void name##_body(int _i __attribute__((unused)))
 
 #define TEST(name) TEST_LOOP(name, 1)
+
+/* A TEST_LOOP that is skipped as a whole unless `condition` holds. */
+#define TEST_LOOP_IF(condition, need, name, runs)                                                  \
+    static void name##_if_able(int _i);                                                            \
+    TEST_LOOP(name, (condition) ? (runs) : 1)                                                      \
+    {                                                                                              \
+        skip_unless(condition, need);                                                              \
+        name##_if_able(_i);                                                                        \
+    }                                                                                              \
+    static void name##_if_able(int _i __attribute__((unused)))
 
 #endif

@@ -58,7 +58,8 @@ static void expect_overflow_message(const char *text)
 }
 
 /* A sanitizer has a SIGSEGV handler of its own, and ends the process in its own way. */
-#define FAULT_TEST_LOOP(name, runs) TEST_LOOP(name, SANITIZED ? 0 : (runs))
+#define FAULT_TEST_LOOP(name, runs)                                                                \
+    TEST_LOOP_IF(!SANITIZED, "a build without sanitizer", name, runs)
 
 FAULT_TEST_LOOP(an_overflow_dies_with_the_name_and_size, PLACES)
 {

@@ -38,7 +38,8 @@
 #define EXPECT_OK(call) EXPECT_EQ(call, 0)
 
 /* Tests that measure or limit the process, which a sanitizer or an emulator would falsify. */
-#define NATIVE_TEST_LOOP(name, runs) TEST_LOOP(name, is_native() ? (runs) : 0)
+#define NATIVE_TEST_LOOP(name, runs)                                                               \
+    TEST_LOOP_IF(is_native(), "a run without sanitizer or emulator", name, runs)
 #define NATIVE_TEST(name) NATIVE_TEST_LOOP(name, 1)
 
 /* A test that runs on private stacks and on one shared stack: pass STACKS as the attributes. */

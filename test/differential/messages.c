@@ -152,8 +152,8 @@ SCENARIO(recvmmsg_can_wait_for_one)
 
 SCENARIO(recvmmsg_checks_its_timeout_only_after_a_datagram)
 {
-    if (is_emulated())
-        return; /* it ignores this timeout */
+    /* qemu-user ignores this timeout. */
+    skip_unless(!is_emulated(), "a real kernel");
     link_t link = link_open(UDP);
     batch_t batch;
     struct timespec timeout = {0, 1};

@@ -93,8 +93,8 @@ SCENARIO(bad_descriptors_fail_at_once)
 
 SCENARIO(call_that_can_never_succeed_does_not_wait_for_readiness)
 {
-    if (is_emulated())
-        return; /* without preadv2, waiting for readiness is the only way to try a call */
+    /* Without preadv2, waiting for readiness is the only way to try a call. */
+    skip_unless(!is_emulated(), "a real kernel");
     link_t link = link_open(PIPE);
     char buffer[4] = "";
     EXPECT_FAILS(read(link.out, buffer, 1), EBADF);

@@ -57,11 +57,24 @@ SCENARIO_LOOP(splice_waits_for_its_source, ENDING_STREAMS)
     EXPECT(!really_nonblocking(source.in) && !really_nonblocking(sink.out));
 }
 
+/* Before Linux 6.5, a Unix socket that is too full for write still takes some spliced pages. */
+static size_t fill_for_splice(int fd)
+{
+    int file = pattern_file();
+    off_t filled = fill(fd);
+    set_nonblocking(fd, 1);
+    while (sendfile(fd, file, &filled, BIG) > 0)
+        continue;
+    EXPECT_EQ(errno, EAGAIN);
+    set_nonblocking(fd, 0);
+    return filled;
+}
+
 SCENARIO_LOOP(splice_waits_for_its_sink, ENDING_STREAMS - UNIX_STREAM)
 {
     link_t source = link_open(PIPE), sink = link_open(UNIX_STREAM + variant);
     send_text(source.out, "hello");
-    cue_receive_pattern(sink.in, fill(sink.out));
+    cue_receive_pattern(sink.in, fill_for_splice(sink.out));
     EXPECT_EQ(PARKS(splice(source.in, NULL, sink.out, NULL, 100, 0)), 5);
     receive_text(sink.in, "hello");
 }

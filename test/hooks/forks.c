@@ -99,8 +99,8 @@ static void use_helper_threads(int number)
 
 SCENARIO(child_starts_helper_threads_of_its_own)
 {
-    if (is_emulated())
-        return; /* it aborts when the child of a threaded program starts a thread */
+    /* qemu-user aborts when the child of a threaded program starts a thread. */
+    skip_unless(!is_emulated(), "a real kernel");
     use_helper_threads(0);
     child_join(child_start(use_helper_threads, 0));
     use_helper_threads(0);

@@ -132,11 +132,3 @@ char *program_path(const char *name)
     snprintf(slash, path + sizeof path - slash, "/preload-programs/%s", name);
     return path;
 }
-
-void skip_unless(bool condition, const char *need)
-{
-    if (condition)
-        return;
-    fprintf(stderr, "%s: skipped, needs %s\n", tcase_name(), need);
-    _exit(0);
-}

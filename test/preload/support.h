@@ -68,9 +68,6 @@ int reopen(int fd);
 /* The path of a file built from programs/. Valid until the next call. */
 char *program_path(const char *name);
 
-/* Ends the test as passed, with a note. */
-void skip_unless(bool condition, const char *need);
-
 #ifdef __cplusplus
 }
 #endif
