@@ -276,6 +276,8 @@ long thread_stack_call(const struct sys_call *original)
         long memory = sys_make(&call);
         self->reserved_stack = stack && !sys_failed(memory) ? (char *)memory : NULL;
         self->reserved_end = (char *)memory + call.arg[1];
+        if (call.arg[3] & MAP_STACK && !sys_failed(memory))
+            sys_keep_sparse((void *)memory, call.arg[1]);
         return memory;
     }
     char *guard = self->reserved_stack, *low = (char *)call.arg[0];

@@ -24,12 +24,20 @@ NO_TSAN void sys_interrupt(void *signal_context)
         *next = (long)sys_gate_refuse;
 }
 
+void sys_keep_sparse(void *memory, size_t size)
+{
+    /* It fails on a kernel that has no huge pages. */
+    sys(madvise, memory, size, MADV_NOHUGEPAGE);
+}
+
 void *sys_map(size_t size)
 {
-    /* MAP_STACK keeps transparent huge pages away. */
     long memory = sys(mmap, NULL, size, PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
-    return sys_failed(memory) ? NULL : (void *)memory;
+    if (sys_failed(memory))
+        return NULL;
+    sys_keep_sparse((void *)memory, size);
+    return (void *)memory;
 }
 
 void *sys_map_aligned(size_t size)

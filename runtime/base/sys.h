@@ -74,6 +74,8 @@ INLINE long kernel_action(int number, const struct action *action, struct action
 enum { ACTION_HAS_RESTORER = 0x04000000 };
 INTERNAL void sys_gate_sigreturn(void);
 
+/* Keeps transparent huge pages out of a mapping, which MAP_STACK does only from Linux 6.7 on. */
+void sys_keep_sparse(void *memory, size_t size);
 /* Zeroed memory that costs nothing until it is touched, or NULL. */
 void *sys_map(size_t size);
 /* The same, at a multiple of `size`, which is a power of two. */
