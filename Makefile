@@ -11,6 +11,11 @@ CXXFLAGS ?= -O2 -g
 ifneq ($(filter demo test% bench% lint soak,$(MAKECMDGOALS)),)
 $(shell $(CC) -E -include errno.h -xc /dev/null >/dev/null 2>&1 || tools/need-packages gcc libc6-dev >&2)
 endif
+OBSTACLE := $(if $(filter -static -static-pie,$(CC) $(CFLAGS) $(LDFLAGS)),corun cannot be linked with -static, \
+	$(shell $(CC) $(CPPFLAGS) $(CFLAGS) -E tools/obstacle.h 2>/dev/null | sed -n 's/^obstacle: //p'))
+ifneq ($(and $(strip $(OBSTACLE)),$(filter-out clean uninstall,$(or $(MAKECMDGOALS),all))),)
+$(error $(strip $(OBSTACLE)))
+endif
 OBJCOPY ?= $(shell $(CC) -print-prog-name=objcopy)
 ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
 

@@ -17,6 +17,10 @@
 #include <stdint.h>
 #include <sys/socket.h>
 
+#ifndef __GLIBC__
+#error "corun needs glibc; musl and other C libraries are not supported"
+#endif
+
 #define CORUN_VERSION "0.1.0"
 
 #ifdef __cplusplus

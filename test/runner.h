@@ -6,6 +6,9 @@
 #include <check.h>
 #include <stdbool.h>
 
+/* Check defines this deprecated macro, which breaks the headers of C++. */
+#undef fail
+
 #ifdef __cplusplus
 extern "C" {
 #endif

@@ -1,5 +1,7 @@
 /* Usage: old-kernel PROGRAM [ARGUMENT...]
  * Runs a program, and all that it starts, as if on Linux 5.11 built without membarrier. */
+#include "base/linux.h"
+
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>

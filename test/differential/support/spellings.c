@@ -18,6 +18,10 @@ ssize_t __recvfrom_chk(int, void *, size_t, size_t, int, __SOCKADDR_ARG, socklen
 int __poll_chk(struct pollfd *, nfds_t, int, size_t);
 int __ppoll_chk(struct pollfd *, nfds_t, const struct timespec *, const sigset_t *, size_t);
 
+/* glibc 2.35 and Linux 5.11 added this. */
+__attribute__((weak)) int epoll_pwait2(int, struct epoll_event *, int, const struct timespec *,
+                                       const sigset_t *);
+
 /* A buffer in three parts, the middle one empty. */
 #define PARTS(buffer, size)                                                                        \
     {                                                                                              \
@@ -140,10 +144,19 @@ static int by_epoll(int spelling, struct pollfd one, int ms, const sigset_t *mas
     return count;
 }
 
+static bool has_epoll_pwait2(void)
+{
+    int saved_errno = errno;
+    bool has = epoll_pwait2 && !is_emulated() &&
+               !(epoll_pwait2(-1, NULL, 0, &(struct timespec){0}, NULL) < 0 && errno == ENOSYS);
+    errno = saved_errno;
+    return has;
+}
+
 int poll_as(int spelling, int fd, short event, int timeout_ms, const sigset_t *mask)
 {
     struct pollfd one = {fd, event, -1};
-    if (spelling == EPOLL_PWAIT2 && is_emulated())
+    if (spelling == EPOLL_PWAIT2 && !has_epoll_pwait2())
         spelling = EPOLL_PWAIT;
     if (spelling == SELECT || spelling == PSELECT)
         return by_select(spelling, one, timeout_ms, mask);
