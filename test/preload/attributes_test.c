@@ -2,6 +2,7 @@
 #include "test/preload/support.h"
 
 #include <sched.h>
+#include <semaphore.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
@@ -121,10 +122,14 @@ TEST(the_id_of_a_finished_thread_names_nobody)
     EXPECT_ERROR(sched_getscheduler(other_tid), ESRCH);
 }
 
+/* The main thread waits on this, since polling would use processor time of its own. */
+static sem_t computed;
+
 THREAD(compute_then_stand_by)
 {
     while (seconds_on(CLOCK_THREAD_CPUTIME_ID) < 0.1)
         continue;
+    EXPECT(sem_post(&computed) == 0);
     return stand_by(NULL);
 }
 
@@ -139,7 +144,9 @@ TEST(cpu_time_is_charged_to_the_thread_that_used_it)
     clockid_t clock;
     struct timespec resolution;
     double own = seconds_on(CLOCK_THREAD_CPUTIME_ID);
+    EXPECT(sem_init(&computed, 0, 0) == 0);
     pthread_t other = start(compute_then_stand_by, NULL);
+    EXPECT(sem_wait(&computed) == 0);
     AWAIT(other_tid);
     EXPECT(pthread_getcpuclockid(other, &clock) == 0 && clock_getres(clock, &resolution) == 0);
     EXPECT(seconds_on(clock) >= 0.1 && seconds_on(CLOCK_PROCESS_CPUTIME_ID) >= 0.1);
