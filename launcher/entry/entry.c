@@ -17,13 +17,12 @@
 enum {
     NO_CALL = -1,
     BY_DISPATCH = 2, /* SYS_USER_DISPATCH */
-    SYSCALL_SIZE = 2,
     XSAVE_SIZE_AT = 468,
     XSAVE_PROTECTION_KEYS = 1 << 9,
     KERNEL_CONTEXT_SIZE = offsetof(ucontext_t, uc_sigmask) + sizeof(signal_set),
 };
 
-extern INTERNAL const char entry_signal_inside[];
+extern INTERNAL const char entry_signal_inside[], frame_resume_outside[], frame_resume_again[];
 
 THREAD_LOCAL bool entry_outside;
 THREAD_LOCAL int entry_attention;
@@ -87,7 +86,7 @@ bool entry_call(greg_t *registers)
             attend();
         if (unlikely(has_signal(self))) {
             entry_attention = 1;
-            return true;
+            return false;
         }
         mask_unsave(self);
         if (likely(!was_interrupted(result)))
@@ -189,15 +188,15 @@ __attribute__((noreturn)) static void leave(ucontext_t *context, long number)
             continue;
         }
         mask_unsave(thread_self);
-        entry_outside = true;
-        compiler_fence();
-        if (!load_relaxed(&entry_attention) && !has_signal(thread_self))
+        if (!has_signal(thread_self))
             break;
-        entry_outside = false;
-        compiler_fence();
     }
-    registers[REG_RIP] = patch_real_address(registers[REG_RIP]);
-    frame_resume(context);
+    frame_resume(context, thread_self != NULL);
+}
+
+void entry_leave(ucontext_t *context)
+{
+    leave(context, NO_CALL);
 }
 
 /* The kernel resets these for a handler. The call must see the thread's, and a new thread inherit
@@ -229,7 +228,7 @@ __attribute__((noreturn)) static void on_trap(ucontext_t *context)
     } else {
         controls_restore(context);
         stats_count_trap(number);
-        patch_site((char *)registers[REG_RIP] - SYSCALL_SIZE, number);
+        patch_site((uint8_t *)registers[REG_RIP] - SYSCALL_SIZE);
         registers[REG_RAX] = call_perform(number, registers);
     }
     leave(context, number);
@@ -343,10 +342,16 @@ void entry_on_signal(int number, siginfo_t *info, void *argument, bool outside)
         registers[REG_RCX] = true;
         outside = false;
     }
+    /* A handler must see the context that was about to be resumed, and not ours. */
+    if (outside && registers[REG_RIP] >= (greg_t)frame_resume_outside &&
+        registers[REG_RIP] < (greg_t)frame_resume_again) {
+        registers[REG_RIP] = (greg_t)frame_resume_again;
+        outside = false;
+    }
     if (outside)
         registers[REG_RIP] = patch_original_address(registers[REG_RIP]);
     if (number == SIGSYS && info->si_code == BY_DISPATCH) {
-        if (outside)
+        if (outside || registers[REG_RAX] == ENTRY_FINISH)
             on_trap(context);
         /* The runtime has called libc, and libc the kernel. */
         struct sys_call call = call_in(registers[REG_RAX], registers);

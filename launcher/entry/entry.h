@@ -16,6 +16,10 @@
 #define ENTRY_RESTART_ALWAYS 513
 /* The bytes below the stack pointer that the ABI lets a function use. */
 #define RED_ZONE 128
+#define SYSCALL_SIZE 2
+/* Components of an XSAVE area: the upper halves of ymm0 to ymm15, and all that AVX-512 adds. */
+#define XSAVE_AVX 0x04
+#define XSAVE_AVX512 0xe0
 
 #ifndef __ASSEMBLER__
 #include "base/compiler.h"
@@ -29,17 +33,21 @@ extern INTERNAL THREAD_LOCAL bool entry_outside;
 /* Set by a signal that came while it was not. Whoever sets entry_outside looks at this next. */
 extern INTERNAL THREAD_LOCAL int entry_attention;
 
-/* Entered by a jump, with rcx the address after the site and r11 where to go on. A syscall
- * instruction precedes the latter. */
+/* A stub clears entry_outside and jumps here, with rcx the address after the syscall instruction.
+ */
 void entry_trampoline(void);
-/* Makes the trampoline's call. Returns the new entry_outside. */
+/* Makes the trampoline's call. Returns the new entry_outside, which stays clear while the call
+ * still has to be finished by ENTRY_FINISH. */
 bool entry_call(greg_t *registers);
 
 /* Runs the program's code next. */
 void entry_go_outside(void);
 
-/* Resumes the context in a signal frame, but leaves the signal mask and stack alone. */
-__attribute__((noreturn)) void frame_resume(ucontext_t *context);
+/* Sets entry_outside to `outside` and resumes the context in a signal frame, but leaves the signal
+ * mask and stack alone. If a signal comes first, it starts again at entry_leave. */
+__attribute__((noreturn)) void frame_resume(ucontext_t *context, bool outside);
+/* Goes back to the program, by way of its handlers. */
+__attribute__((noreturn)) void entry_leave(ucontext_t *context);
 /* Loads the general registers, and goes on at their RIP. */
 __attribute__((noreturn)) void frame_jump(const greg_t *registers);
 /* Calls handler(number, info, context) as the kernel would, on the frame that holds `context`. */

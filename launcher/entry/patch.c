@@ -1,53 +1,60 @@
-/* Two shapes of site are rewritten:
+/* A site is rewritten by replacing one whole instruction that leads up to its `syscall`. That now
+ * jumps to a stub, which runs copies of it and of those after it, and enters the trampoline. The
+ * jump takes five bytes, so a shorter instruction gets there by way of nops nearby.
  *
- *   mov $N, %reg; (a few register instructions;) syscall      the mov becomes the jump
- *   syscall; cmp $-4096, %rax                                 both do
- *
- * The first leaves every other instruction in place, so it does not matter who jumps to them. */
+ * Every other instruction stays where it was, the `syscall` too. So it does not matter who jumps to
+ * one, or which of them another thread is about to run. Such a thread traps, as before. */
 #include "launcher/entry/patch.h"
 
 #include "base/spinlock.h"
 #include "base/sys.h"
-#include "launcher/entry/entry.h"
-#include "launcher/thread/carrier.h"
+#include "launcher/entry/libc.h"
+#include "launcher/entry/x86.h"
+#include "launcher/thread/thread.h"
 
-#include <elf.h>
-#include <gnu/libc-version.h>
-#include <link.h>
 #include <linux/membarrier.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
 enum {
+    JUMP = 0xe9,
     JUMP_SIZE = 5,
-    MAX_BETWEEN = 12,
-    COMPARE_SITE = 8,
-    JUMP_REACH = 4096,
+    SHORT_JUMP = 0xeb,
+    SHORT_JUMP_SIZE = 2,
+    NOP = 0x90,
+    CACHE_LINE = 64,
     PAGE = 4096,
-    WRAPPER_SIZE = 64
+    MAX_COPIED = 64,  /* the bits in the answer of starts_before */
+    MAX_NOPS = 4,     /* on the way to one stub; with more, a route could use one twice */
+    MAX_SITES = 1024, /* glibc has about 500 */
+    MAX_LIBC_SIZE = 1 << 26,
 };
 
 struct stub {
-    uint8_t code[48];
-    char *start;    /* of the site */
-    uint8_t copied; /* bytes of the site that come before its syscall instruction */
-    uint8_t own;    /* where in `code` the stub's own syscall instruction is, if it has one */
-} __attribute__((aligned(64)));
+    uint8_t code[MAX_COPIED + 48];
+    const uint8_t *start; /* the instruction that it replaces */
+    uint8_t copied;       /* the bytes from there to the `syscall` */
+    uint8_t inside;       /* the offset in `code` at which entry_outside has been cleared */
+} __attribute__((aligned(CACHE_LINE)));
 
 const void *patch_libc_syscall;
 
-/* Part of this library, so that a 32-bit jump reaches it from libc. */
-static struct stub stubs[512] __attribute__((aligned(PAGE)));
+/* `lock` guards every change to these, and to libc's code. The stubs are part of this library, so
+ * that a 32-bit jump reaches them from libc. */
+static struct stub stubs[MAX_SITES] __attribute__((aligned(PAGE)));
 static size_t stub_count;
-static char *text_begin, *text_end;
-static bool allowed;
+/* A hash set of the sites that have been examined, since some of them keep trapping. */
+static const uint8_t *examined[MAX_SITES];
+static bool stopped;
 static spin_t lock;
 
-static bool code_unlock(char *code, size_t size, int extra)
+/* == Writing code == */
+
+static bool code_unlock(const void *code, size_t size, int extra)
 {
-    char *page = (char *)((uintptr_t)code & -(uintptr_t)PAGE);
-    return !sys(mprotect, page, code + size - page, PROT_READ | PROT_EXEC | extra);
+    uintptr_t page = (uintptr_t)code & -(uintptr_t)PAGE;
+    return !sys(mprotect, page, (uintptr_t)code + size - page, PROT_READ | PROT_EXEC | extra);
 }
 
 bool code_write(char *code, const void *bytes, size_t size)
@@ -59,38 +66,212 @@ bool code_write(char *code, const void *bytes, size_t size)
     return true;
 }
 
-/* The trampoline saves only the SSE registers. */
-static bool needs_avx(const char *notes, size_t size)
+/* Two bytes change as one only within a cache line. */
+static bool is_replaceable(const uint8_t *code, size_t size, size_t needed)
 {
-    const uint32_t *word = (const uint32_t *)notes;
-    for (size_t i = 0; i + 2 < size / sizeof *word; i += 2)
-        if (word[i] == GNU_PROPERTY_X86_ISA_1_NEEDED && word[i + 2] >= GNU_PROPERTY_X86_ISA_1_V3)
-            return true;
-    return false;
+    return size >= needed && (uintptr_t)code % CACHE_LINE != CACHE_LINE - 1;
 }
 
-static int object_examine(struct dl_phdr_info *object, size_t size, void *in_libc)
+static void head_store(const uint8_t *code, uint8_t first, uint8_t second)
 {
-    bool plain = true;
-    (void)size;
-    for (const Elf64_Phdr *part = object->dlpi_phdr; part < object->dlpi_phdr + object->dlpi_phnum;
-         part++) {
-        char *begin = (char *)(object->dlpi_addr + part->p_vaddr);
-        if (part->p_type == PT_LOAD && (size_t)((char *)in_libc - begin) < part->p_memsz) {
-            text_begin = begin;
-            text_end = begin + part->p_memsz;
-        }
-        if (part->p_type == PT_GNU_PROPERTY)
-            plain = !needs_avx(begin, part->p_memsz);
+    __asm__ volatile("movw %w1, (%0)" : : "r"(code), "r"(first | second << 8) : "memory");
+}
+
+/* Makes every other processor forget the instructions that it has fetched. */
+static void processors_sync(void)
+{
+    sys(membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE, 0, 0);
+}
+
+/* Replaces an instruction that other kernel threads may be running. They spin on a jump to itself
+ * while the rest of it changes. */
+static bool instruction_replace(const uint8_t *code, const uint8_t *bytes, size_t size)
+{
+    if (!code_unlock(code, size, PROT_WRITE))
+        return false;
+    head_store(code, SHORT_JUMP, (uint8_t)-SHORT_JUMP_SIZE);
+    processors_sync();
+    memcpy((uint8_t *)code + 2, bytes + 2, size - 2);
+    processors_sync();
+    head_store(code, bytes[0], bytes[1]);
+    code_unlock(code, size, 0);
+    return true;
+}
+
+/* Code that is being put together in `bytes`, to run at `address`. */
+struct assembly {
+    const uint8_t *address;
+    uint8_t *bytes;
+    size_t size;
+};
+
+static void emit(struct assembly *assembly, const void *bytes, size_t size)
+{
+    memcpy(assembly->bytes + assembly->size, bytes, size);
+    assembly->size += size;
+}
+
+/* Emits an instruction that ends with the 32-bit distance to `target`. */
+static void emit_relative(struct assembly *assembly, const char *opcode, const void *target)
+{
+    emit(assembly, opcode, strlen(opcode));
+    int32_t distance =
+        (int32_t)((intptr_t)target - (intptr_t)(assembly->address + assembly->size + 4));
+    emit(assembly, &distance, sizeof distance);
+}
+
+static void emit_short_jump(struct assembly *assembly, const uint8_t *target)
+{
+    const uint8_t *next = assembly->address + assembly->size + SHORT_JUMP_SIZE;
+    emit(assembly, (uint8_t[]){SHORT_JUMP, (uint8_t)(target - next)}, SHORT_JUMP_SIZE);
+}
+
+/* Emits an instruction whose operands are 0 and the thread's entry_outside. */
+static void emit_on_outside(struct assembly *assembly, const char *opcode)
+{
+    int32_t offset = (int32_t)tls_offset(&entry_outside);
+    emit(assembly, opcode, strlen(opcode));
+    emit(assembly, &offset, sizeof offset);
+    emit(assembly, "", 1);
+}
+
+static void emit_copy(struct assembly *assembly, const uint8_t *code)
+{
+    struct instruction original = x86_decode(code);
+    size_t at = assembly->size;
+    emit(assembly, code, original.size);
+    if (original.distance_at) {
+        int32_t distance;
+        memcpy(&distance, code + original.distance_at, sizeof distance);
+        distance += (int32_t)((intptr_t)code - (intptr_t)(assembly->address + at));
+        memcpy(assembly->bytes + at + original.distance_at, &distance, sizeof distance);
     }
-    allowed = text_begin && plain && labs(text_begin - (char *)stubs) < INT32_MAX / 2;
-    return text_begin != NULL;
+}
+
+/* Returns NULL if code may not be written. */
+static const struct stub *stub_make(const uint8_t *start, const uint8_t *site)
+{
+    struct stub *stub = &stubs[stub_count++], made = {.start = start, .copied = site - start};
+    struct assembly assembly = {stub->code, made.code, 0};
+    while (assembly.size < made.copied)
+        emit_copy(&assembly, start + assembly.size);
+    /* Our own code, and a kernel thread that is not ours, make the real call. */
+    emit_on_outside(&assembly, "\x64\x80\x3c\x25");                /* cmpb */
+    emit_relative(&assembly, "\x0f\x84", site);                    /* je */
+    emit_relative(&assembly, "\x48\x8d\x0d", site + SYSCALL_SIZE); /* lea ..., %rcx */
+    emit_on_outside(&assembly, "\x64\xc6\x04\x25");                /* movb */
+    made.inside = assembly.size;
+    emit_relative(&assembly, "\xe9", (const void *)entry_trampoline); /* jmp */
+    return code_write((char *)stub, &made, sizeof made) ? stub : NULL;
+}
+
+/* Makes the instruction at `code` lead to `target`. A nop that only lends its room keeps its own
+ * meaning, by a jump over itself. What is left of the instruction must still decode. */
+static bool jump_write(const uint8_t *code, bool lends, const uint8_t *target)
+{
+    uint8_t bytes[X86_LONGEST];
+    size_t size = x86_decode(code).size;
+    struct assembly assembly = {code, memset(bytes, NOP, sizeof bytes), 0};
+    if (lends)
+        emit_short_jump(&assembly, code + size);
+    if (size - assembly.size >= JUMP_SIZE)
+        emit_relative(&assembly, "\xe9", target);
+    else
+        emit_short_jump(&assembly, target);
+    return instruction_replace(code, bytes, size);
+}
+
+/* == Choosing what to replace == */
+
+/* Returns 0 where the code ends or is not understood. */
+static size_t size_at(const uint8_t *code)
+{
+    return libc_has_code(code, 2 * (size_t)X86_LONGEST) ? x86_decode(code).size : 0;
+}
+
+/* Finds a way for a short jump at `from` to lead to a stub. Each nop on the way is to hold a jump
+ * over itself, and behind that the next jump. Stores at most `limit` nops, and returns how many. */
+// NOLINTNEXTLINE(misc-no-recursion)
+static int route_find(const uint8_t *from, const uint8_t **nops, int limit)
+{
+    for (int relays = 0; relays <= (limit > 1); relays++) {
+        const uint8_t *at = libc_function_at(from + INT8_MIN);
+        size_t needed = SHORT_JUMP_SIZE + (relays ? SHORT_JUMP_SIZE : JUMP_SIZE);
+        for (size_t size; at && at <= from + INT8_MAX && (size = size_at(at)); at += size) {
+            if (at < from + INT8_MIN || at + SHORT_JUMP_SIZE == from || !x86_decode(at).is_nop ||
+                !is_replaceable(at, size, needed))
+                continue;
+            int rest = relays ? route_find(at + SHORT_JUMP_SIZE, nops + 1, limit - 1) : 0;
+            nops[0] = at;
+            if (rest || !relays)
+                return 1 + rest;
+        }
+    }
+    return 0;
+}
+
+/* Decodes the site's function from its start. Returns the instructions that run straight into the
+ * site, as a set in which bit n stands for the one that begins n + 1 bytes before it. */
+static uint64_t starts_before(const uint8_t *site)
+{
+    uint64_t starts = 0;
+    const uint8_t *at = libc_function_at(site);
+    for (size_t size; at && at < site && (size = size_at(at)); at += size)
+        starts = x86_decode(at).transfers ? 0 : starts << size | 1ULL << (size - 1);
+    return at == site ? starts : 0;
+}
+
+/* Returns false if code may not be written. The nearer to the site an instruction is, the fewer of
+ * the paths to the site pass it by. */
+static bool site_rewrite(const uint8_t *site)
+{
+    for (uint64_t starts = starts_before(site); starts; starts &= starts - 1) {
+        const uint8_t *start = site - 1 - __builtin_ctzl(starts);
+        struct instruction replaced = x86_decode(start);
+        const uint8_t *nops[MAX_NOPS];
+        int count = 0;
+        if (replaced.is_nop || !is_replaceable(start, replaced.size, SHORT_JUMP_SIZE) ||
+            (replaced.size < JUMP_SIZE && !(count = route_find(start, nops, MAX_NOPS))))
+            continue;
+        const uint8_t *target = (const uint8_t *)stub_make(start, site);
+        while (target && count--)
+            target = jump_write(nops[count], true, target) ? nops[count] + SHORT_JUMP_SIZE : NULL;
+        return target && jump_write(start, false, target);
+    }
+    return true;
+}
+
+/* The site's slot in `examined`, or the free one for it. One slot always stays free. */
+static const uint8_t **slot_of(const uint8_t *site)
+{
+    size_t index = (uintptr_t)site;
+    for (const uint8_t *held; (held = load_relaxed(&examined[index % MAX_SITES])) && held != site;)
+        index++;
+    return &examined[index % MAX_SITES];
+}
+
+void patch_site(const uint8_t *site)
+{
+    static size_t examined_count;
+    if (!libc_has_code(site, SYSCALL_SIZE) || load_relaxed(&stopped) || load_relaxed(slot_of(site)))
+        return;
+    spin_take(&lock);
+    const uint8_t **slot = slot_of(site);
+    if (!stopped && !*slot) {
+        store_relaxed(slot, site);
+        bool in_reach = labs((intptr_t)site - (intptr_t)stubs) < INT32_MAX - MAX_LIBC_SIZE;
+        store_relaxed(&stopped,
+                      !in_reach || !site_rewrite(site) || ++examined_count == MAX_SITES - 1);
+    }
+    spin_drop(&lock);
 }
 
 void patch_prepare(void)
 {
-    if (!text_begin)
-        dl_iterate_phdr(object_examine, (void *)gnu_get_libc_version);
+    libc_examine();
+    /* This is quick only while the process has one kernel thread. */
+    if (!stopped)
+        sys(membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_SYNC_CORE, 0, 0);
 }
 
 void patch_hold(void)
@@ -106,198 +287,35 @@ void patch_release(void)
 void patch_stop(void)
 {
     spin_take(&lock);
-    allowed = false;
+    store_relaxed(&stopped, true);
     spin_drop(&lock);
 }
 
 bool patch_is_wrapper(greg_t address)
 {
-    return (char *)address >= text_begin && (char *)address < text_end &&
-           (uintptr_t)address - (uintptr_t)patch_libc_syscall > WRAPPER_SIZE;
-}
-
-/* The length of an instruction that works on registers alone, or 0. */
-static size_t simple_length(const uint8_t *code)
-{
-    if (code[0] == 0x66 && code[1] == 0x90)
-        return 2; /* padding */
-    size_t prefix = (*code & 0xf0) == 0x40;
-    uint8_t opcode = code[prefix], operands = code[prefix + 1], mode = operands >> 6,
-            base = operands & 7;
-    if (opcode == 0x8d && operands >> 3 & 7 && base != 4 && (mode == 2 || (mode == 0 && base == 5)))
-        return prefix + 6;
-    if (mode != 3)
-        return 0;
-    return opcode == 0x81                     ? prefix + 6
-           : opcode == 0x80 || opcode == 0x83 ? prefix + 3
-           : opcode == 0x89 || opcode == 0x31 ? prefix + 2
-                                              : 0;
-}
-
-/* Finds the `mov $number, %reg` that leads to the instruction. */
-static char *load_find(char *instruction, long number)
-{
-    for (char *start = instruction - JUMP_SIZE; start >= instruction - JUMP_SIZE - MAX_BETWEEN;
-         start--) {
-        /* After a REX.B prefix these bytes would be the end of a longer instruction. */
-        if ((*start & 0xf8) != 0xb8 || memcmp(start + 1, &number, 4) != 0 ||
-            (start[-1] & 0xf1) == 0x41)
-            continue;
-        char *at = start + JUMP_SIZE;
-        for (size_t length = 1; at < instruction && length; at += length)
-            length = simple_length((uint8_t *)at);
-        return at == instruction ? start : NULL;
-    }
-    return NULL;
-}
-
-/* Errs on the side of yes: it takes any bytes nearby that look like a jump for one. */
-static bool is_jump_target(const char *target)
-{
-    const char *end = min_of(target + JUMP_REACH, text_end - 6);
-    for (const char *at = max_of(target - JUMP_REACH, text_begin + 1); at < end; at++) {
-        uint8_t opcode = *at;
-        int32_t distance;
-        memcpy(&distance, at + 1, sizeof distance);
-        if ((opcode == 0xeb || (opcode & 0xf0) == 0x70) && at + 2 + (int8_t)at[1] == target)
-            return true;
-        if ((opcode == 0xe9 || ((opcode & 0xf0) == 0x80 && at[-1] == 0x0f)) &&
-            at + 5 + distance == target)
-            return true;
-    }
-    return false;
-}
-
-/* Code is put together in `copy`, for the address `stub`. */
-struct assembly {
-    struct stub copy;
-    const struct stub *stub;
-    size_t size;
-};
-
-static void emit(struct assembly *assembly, const void *bytes, size_t size)
-{
-    memcpy(assembly->copy.code + assembly->size, bytes, size);
-    assembly->size += size;
-}
-
-static void emit_relative(struct assembly *assembly, const char *opcode, size_t size,
-                          const void *target)
-{
-    emit(assembly, opcode, size);
-    int32_t distance =
-        (int32_t)((const uint8_t *)target - (assembly->stub->code + assembly->size + 4));
-    emit(assembly, &distance, sizeof distance);
-}
-
-static void stub_assemble(struct assembly *assembly, char *start, char *instruction)
-{
-    enum { ENTER_SIZE = 7 + 7 + 5 };
-    assembly->copy.start = start;
-    assembly->copy.copied = instruction - start;
-    for (char *at = start; at < instruction;) {
-        size_t length = at == start ? JUMP_SIZE : simple_length((uint8_t *)at);
-        int32_t distance;
-        memcpy(&distance, at + length - 4, sizeof distance);
-        if (length >= 6 && (uint8_t)at[length - 6] == 0x8d && (at[length - 5] & 0xc7) == 5)
-            emit_relative(assembly, at, length - 4, at + length + distance);
-        else
-            emit(assembly, at, length);
-        at += length;
-    }
-    bool own = start == instruction;
-    emit_relative(assembly, "\x48\x8d\x0d", 3, instruction + 2); /* lea ..., %rcx */
-    emit_relative(assembly, "\x4c\x8d\x1d", 3,                   /* lea ..., %r11 */
-                  own ? (const char *)assembly->stub->code + ENTER_SIZE + 2 : instruction + 2);
-    emit_relative(assembly, "\xe9", 1, (const void *)entry_trampoline);
-    if (own) {
-        assembly->copy.own = assembly->size;
-        emit(assembly, instruction, COMPARE_SITE);
-        emit_relative(assembly, "\xe9", 1, instruction + COMPARE_SITE);
-    }
-}
-
-/* Another carrier may be running the site, so it spins on a jump to itself while the rest changes.
- */
-static void jump_write(char *start, const struct stub *stub)
-{
-    uint8_t jump[JUMP_SIZE] = {0xe9};
-    int32_t distance = (int32_t)((const char *)stub->code - (start + JUMP_SIZE));
-    memcpy(jump + 1, &distance, sizeof distance);
-    if (!code_unlock(start, JUMP_SIZE, PROT_WRITE))
-        return;
-    __asm__ volatile("movw $0xfeeb, (%0)" : : "r"(start) : "memory");
-    if (carrier_count > 1) {
-        sys(membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_SYNC_CORE, 0, 0);
-        sys(membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE, 0, 0);
-    }
-    memcpy(start + 2, jump + 2, JUMP_SIZE - 2);
-    __asm__ volatile("movw %w1, (%0)" : : "r"(start), "r"(jump[0] | jump[1] << 8) : "memory");
-    code_unlock(start, JUMP_SIZE, 0);
-}
-
-static char *site_start(char *instruction, long number)
-{
-    /* Another carrier may have trapped there at the same time. */
-    for (size_t i = 0; i < stub_count; i++)
-        if (stubs[i].start + stubs[i].copied == instruction)
-            return NULL;
-    char *start = load_find(instruction, number);
-    if (start)
-        return start;
-    const uint8_t *code = (const uint8_t *)instruction;
-    bool compares = !memcmp(code, "\x0f\x05\x48\x3d", 4) && !memcmp(code + 5, "\xf0\xff\xff", 3);
-    return compares && !is_jump_target(instruction + 2) ? instruction : NULL;
-}
-
-void patch_site(char *instruction, long number)
-{
-    /* The sites that keep trapping, so that each is examined once. */
-    static char *refused[64];
-    char **memo = &refused[(uintptr_t)instruction % 61];
-    if (instruction < text_begin + PAGE || instruction >= text_end - COMPARE_SITE ||
-        load_relaxed(memo) == instruction)
-        return;
-    spin_take(&lock);
-    char *start = allowed && stub_count < count_of(stubs) ? site_start(instruction, number) : NULL;
-    /* Two bytes change as one only within a cache line. */
-    if (start && (carrier_count == 1 || (uintptr_t)start % 64 != 63)) {
-        struct assembly assembly = {.stub = &stubs[stub_count]};
-        stub_assemble(&assembly, start, instruction);
-        allowed = code_write((char *)assembly.stub, &assembly.copy, sizeof assembly.copy);
-        if (allowed)
-            jump_write(start, &stubs[stub_count++]);
-    }
-    store_relaxed(memo, instruction);
-    spin_drop(&lock);
-}
-
-static const struct stub *stub_at(greg_t address)
-{
-    uintptr_t offset = (uintptr_t)address - (uintptr_t)stubs;
-    return offset < sizeof stubs ? &stubs[offset / sizeof *stubs] : NULL;
+    const uint8_t *function = libc_function_at((const uint8_t *)address - SYSCALL_SIZE);
+    return function && function != patch_libc_syscall;
 }
 
 greg_t patch_original_address(greg_t address)
 {
-    const struct stub *stub = stub_at(address);
-    if (!stub)
+    /* The jumps that lead to a stub count as its first instruction. */
+    const uint8_t *code = (const uint8_t *)address;
+    for (int jumps = 0; jumps < MAX_NOPS && libc_has_code(code, JUMP_SIZE); jumps++) {
+        /* One load, as in head_store, since the instruction may be being replaced. */
+        uint16_t head;
+        int32_t distance;
+        __asm__ volatile("movw (%1), %0" : "=r"(head) : "r"(code) : "memory");
+        memcpy(&distance, code + 1, sizeof distance);
+        if ((uint8_t)head == SHORT_JUMP)
+            code += SHORT_JUMP_SIZE + (int8_t)(head >> 8);
+        else if ((uint8_t)head == JUMP)
+            code += JUMP_SIZE + (intptr_t)distance;
+    }
+    uintptr_t offset = (uintptr_t)code - (uintptr_t)stubs;
+    if (offset >= sizeof stubs)
         return address;
-    size_t offset = (const uint8_t *)address - stub->code;
-    if (stub->own && offset > stub->own)
-        return (greg_t)stub->start + min_of(offset - stub->own, COMPARE_SITE);
-    return (greg_t)stub->start + min_of(offset, stub->copied);
-}
-
-greg_t patch_real_address(greg_t address)
-{
-    const char *site = (const char *)address - 2;
-    if (site < text_begin || site >= text_end - JUMP_SIZE)
-        return address;
-    /* A thread gets past a site only by way of patch_site, so this one is not half rewritten. */
-    int32_t distance;
-    memcpy(&distance, site + 1, sizeof distance);
-    const struct stub *stub =
-        (uint8_t)*site == 0xe9 ? stub_at((greg_t)site + JUMP_SIZE + distance) : NULL;
-    return stub && stub->own && stub->start == site ? (greg_t)stub->code + stub->own + 2 : address;
+    const struct stub *stub = &stubs[offset / sizeof *stubs];
+    offset %= sizeof *stubs;
+    return offset < stub->inside ? (greg_t)(stub->start + min_of(offset, stub->copied)) : address;
 }

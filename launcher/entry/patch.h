@@ -11,7 +11,7 @@
 /* Replaces `size` bytes of code that nobody is running. False if that is forbidden. */
 bool code_write(char *code, const void *bytes, size_t size);
 
-/* Finds libc, and decides whether its sites may be rewritten. */
+/* The process must still have one kernel thread. */
 void patch_prepare(void);
 /* A sandbox might punish the attempt. */
 void patch_stop(void);
@@ -20,16 +20,20 @@ void patch_stop(void);
 void patch_hold(void);
 void patch_release(void);
 
-/* Rewrites the site of this syscall instruction, if it is libc's and of a shape that we know. */
-void patch_site(char *instruction, long number);
+/* Rewrites the site of this syscall instruction, if it is libc's. */
+void patch_site(const uint8_t *site);
 
 /* libc's own syscall(). The plain symbol may be another library's wrapper, or the program's PLT. */
 extern INTERNAL const void *patch_libc_syscall;
 /* Whether the call comes from one of libc's own wrappers, other than syscall(). */
 bool patch_is_wrapper(greg_t address);
 
-/* Unwinders and handlers see only addresses of libc's. These translate from and to a stub's. */
+/* Unwinders and handlers must see only libc's own addresses: glibc decides by one whether a call
+ * can still be cancelled. For a thread on its way through a stub, this returns where it would be in
+ * the original code. It can go on from there. */
 greg_t patch_original_address(greg_t address);
-greg_t patch_real_address(greg_t address);
+
+/* Every address in libc stays valid, so this is the identity. */
+#define patch_real_address(address) (address)
 
 #endif

@@ -13,8 +13,11 @@
 #define UC_GREGS 40
 #define UC_FPREGS 224
 #define XSAVE_FEATURES 472
+#define XSAVE_HEADER 512
 #define VECTORS 256
 #define SYS_CALL_SIZE 56
+/* The trampoline's slot for the address of its XSAVE area, which is 0 if it has none. */
+#define XSAVE_AREA (8 * (ENTRY_NUMBER + 1))
 #define FRAME (RED_ZONE + 8 * (ENTRY_NUMBER + 2))
 
 /* The registers that carry a call's arguments, and those that C preserves. */
@@ -41,8 +44,8 @@
     mov \offset(%\base), %\register
 .endm
 
-/* A system call preserves the red zone and the vector registers. Only sites in libc lead here, and
- * launcher/entry/patch.c has checked that libc's compiled code uses no more than SSE. */
+/* A system call preserves the red zone and the vector registers. Only sites in libc lead here, so
+ * the trampoline saves the SSE registers and those that libc_vectors names. */
 FUNCTION(entry_trampoline)
     .cfi_def_cfa %rsp, 0
     .cfi_register %rip, %rcx
@@ -50,21 +53,19 @@ FUNCTION(entry_trampoline)
     .cfi_adjust_cfa_offset FRAME
     mov %rcx, RIP(%rsp)
     .cfi_rel_offset %rip, RIP
-    mov entry_outside@gottpoff(%rip), %rcx
-    cmpb $0, %fs:(%rcx)
-    je 2f
-    movb $0, %fs:(%rcx)
     EACH_ARGUMENT PUT, 0, rsp
     EACH_PRESERVED PUT, 0, rsp
-    mov %r11, R11(%rsp)
     mov %rax, 8*ENTRY_NUMBER(%rsp)
     lea FRAME(%rsp), %rax
     mov %rax, RSP(%rsp)
-    .cfi_remember_state
     mov %rsp, %rbx
     .cfi_def_cfa_register %rbx
     .cfi_rel_offset %rbx, RBX
     .cfi_rel_offset %r12, R12
+    mov libc_vectors(%rip), %eax
+    test %eax, %eax
+    jnz .Lsave_wide
+.Lsave_sse:
     sub $VECTORS + SYS_CALL_SIZE, %rsp
     and $-16, %rsp
     .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
@@ -92,33 +93,72 @@ FUNCTION(entry_trampoline)
 6:  .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
     movaps 16*\n(%rsp), %xmm\n
     .endr
+    mov %eax, %edi
+    mov libc_vectors(%rip), %eax
+    test %eax, %eax
+    jnz .Lrestore_wide
+.Lreturn:
+    .cfi_remember_state
     mov %rbx, %rsp
+    .cfi_def_cfa_register %rsp
     mov RBX(%rsp), %rbx
-    .cfi_restore_state
+    .cfi_restore %rbx
     mov entry_outside@gottpoff(%rip), %rcx
     mov entry_attention@gottpoff(%rip), %rdx
-    mov %al, %fs:(%rcx)
+    mov %dil, %fs:(%rcx)
     cmpl $0, %fs:(%rdx)
     jne 3f
     EACH_ARGUMENT GET, 0, rsp
     mov RAX(%rsp), %rax
-    mov R11(%rsp), %r11
-1:  mov RIP(%rsp), %rcx
+    mov RIP(%rsp), %rcx
     .cfi_remember_state
     lea FRAME(%rsp), %rsp
     .cfi_def_cfa_offset 0
     .cfi_register %rip, %rcx
-    jmp *%r11
+    .cfi_restore %r12
+    jmp *%rcx
     .cfi_restore_state
-
-    /* Not one of our threads, or our own code: go to the real instruction. */
-2:  sub $2, %r11
-    jmp 1b
 
     /* The handler takes the registers from our frame, and does not come back here. */
 3:  mov $ENTRY_FINISH, %eax
     syscall
     ud2
+    .cfi_restore_state
+
+    /* XSAVE is slow, and with AVX alone it is needed only if the upper half of a register is set. */
+.Lsave_wide:
+    movq $0, XSAVE_AREA(%rbx)
+    cmp $XSAVE_AVX, %eax
+    jne 7f
+    sub $32, %rsp
+    vmovups %ymm0, (%rsp)
+    .irp n, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+    vorps %ymm\n, %ymm0, %ymm0
+    .endr
+    vextractf128 $1, %ymm0, %xmm0
+    vptest %xmm0, %xmm0
+    vmovups (%rsp), %ymm0
+    jz 8f
+7:  mov libc_vectors_size(%rip), %ecx
+    sub %rcx, %rsp
+    and $-64, %rsp
+    mov %rsp, XSAVE_AREA(%rbx)
+    xor %edx, %edx
+    .irp n, 0, 1, 2, 3, 4, 5, 6, 7
+    mov %rdx, XSAVE_HEADER+8*\n(%rsp)
+    .endr
+    xsave64 (%rsp)
+8:  vzeroupper
+    jmp .Lsave_sse
+
+.Lrestore_wide:
+    vzeroupper
+    mov XSAVE_AREA(%rbx), %rcx
+    test %rcx, %rcx
+    jz .Lreturn
+    xor %edx, %edx
+    xrstor64 (%rcx)
+    jmp .Lreturn
 END(entry_trampoline)
 
 /* The kernel stacks the frames of signals that come together, so a handler can be interrupted before
@@ -144,12 +184,25 @@ FUNCTION(frame_resume)
     pushq \word
     .cfi_adjust_cfa_offset 8
     .endr
+    mov entry_outside@gottpoff(%rip), %rcx
+    mov entry_attention@gottpoff(%rip), %rdx
+    mov %sil, %fs:(%rcx)
+    /* entry_on_signal moves a thread that it finds from here on to frame_resume_again. */
+LABEL(frame_resume_outside)
+    cmpl $0, %fs:(%rdx)
+    jne 1f
     mov UC_GREGS+RAX(%rdi), %rax
     mov UC_GREGS+RAX+8(%rdi), %rcx
     mov UC_GREGS+R11(%rdi), %r11
     EACH_PRESERVED GET, UC_GREGS, rdi
     EACH_ARGUMENT GET, UC_GREGS, rdi
     iretq
+1:  movb $0, %fs:(%rcx)
+LABEL(frame_resume_again)
+    add $40, %rsp
+    .cfi_adjust_cfa_offset -40
+    lea 8(%rsp), %rdi
+    jmp entry_leave
 END(frame_resume)
 
 FUNCTION(frame_jump)

@@ -86,7 +86,6 @@ static void spawn_child(void *arg)
     gregset_t registers;
     memcpy(registers, cloning->registers, ENTRY_NUMBER * sizeof *registers);
     registers[REG_RAX] = 0;
-    registers[REG_RIP] = patch_real_address(registers[REG_RIP]);
     if (cloning->request.stack)
         registers[REG_RSP] = (greg_t)cloning->request.stack;
     state_hand_back(thread_self, cloning->request.flags);
@@ -149,7 +148,6 @@ static void fork_child(const struct cloning *cloning, greg_t *registers)
         return;
     registers[REG_RAX] = 0;
     registers[REG_RSP] = (greg_t)cloning->request.stack;
-    registers[REG_RIP] = patch_real_address(registers[REG_RIP]);
     if (thread_self)
         entry_go_outside();
     frame_jump(registers);

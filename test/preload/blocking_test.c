@@ -84,9 +84,15 @@ TEST_LOOP(cancel_ends_a_wait_only_at_a_cancellation_point, BLOCKING_CALLS)
 {
     pthread_t thread = start_waiting(_i);
     pthread_cancel(thread);
-    if (!(call->traits & CANCELS))
-        call->release();
-    expect_result(thread, call->traits & CANCELS ? (long)PTHREAD_CANCELED : 0);
+    if (call->traits & CANCELS) {
+        expect_result(thread, (long)PTHREAD_CANCELED);
+        return;
+    }
+    call->release();
+    long result = (long)finish(thread);
+    blocking_calls_clean_up();
+    /* From 2.41 on, glibc signals the thread even outside a cancellation point. */
+    EXPECT_OF_CALL(result == 0 || (result == EINTR && !(call->traits & RESTARTS)));
 }
 
 static int locked_file;

@@ -74,6 +74,32 @@ TEST(an_inline_syscall_keeps_registers_and_the_red_zone)
     run_threads(THREADS, call_inline);
 }
 
+/* libc's sched_yield is a bare system call. Only a libc that uses AVX needs the upper halves kept;
+ * corun/sites_test.c runs this on one, and says so. */
+THREAD(call_in_libc)
+{
+    size_t kept = getenv("LIBC_USES_AVX") ? 32 : 16;
+    for (unsigned round = 0; round < 100; round++) {
+        struct state before = pattern((unsigned)(long)arg * 1000 + round);
+        /* Upper halves that are all zero must stay so too. */
+        for (int i = 0; i < COUNT(before.vectors); i++)
+            if (round % 3 && (round % 3 == 1 || i != (int)round % COUNT(before.vectors)))
+                memset(before.vectors[i] + 16, 0, 16);
+        struct state after = before;
+        AROUND("call *%%rdi", &after, sched_yield);
+        EXPECT(memcmp(before.registers, after.registers, sizeof before.registers) == 0);
+        for (int i = 0; i < COUNT(before.vectors); i++)
+            EXPECT(memcmp(before.vectors[i], after.vectors[i], kept) == 0);
+    }
+    return NULL;
+}
+
+TEST(a_call_in_libc_keeps_registers)
+{
+    skip_unless(__builtin_cpu_supports("avx"), "AVX");
+    run_threads(THREADS, call_in_libc);
+}
+
 THREAD(spin_until_all_arrive)
 {
     struct state before = pattern((unsigned)(long)arg), after = before;

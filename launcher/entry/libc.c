@@ -1,0 +1,106 @@
+#include "launcher/entry/libc.h"
+
+#include "launcher/entry/entry.h"
+
+#include <cpuid.h>
+#include <elf.h>
+#include <gnu/libc-version.h>
+#include <link.h>
+#include <string.h>
+
+/* The .eh_frame_hdr section, as linkers write it. Each offset counts from its start. */
+struct unwind_index {
+    uint8_t version_and_encodings[4];
+    int32_t frames;
+    uint32_t count;
+    struct {
+        int32_t function, frame;
+    } sorted[];
+};
+
+uint32_t libc_vectors, libc_vectors_size;
+
+static uintptr_t text_begin, text_end;
+static const struct unwind_index *functions;
+
+/* The levels of the x86-64 psABI that an object needs, or 0 if its note does not say. */
+static uint32_t levels_needed(const Elf64_Nhdr *note)
+{
+    const uint32_t *property = (const uint32_t *)((const char *)(note + 1) + sizeof "GNU");
+    const uint32_t *end = property + note->n_descsz / sizeof *property;
+    for (; property < end; property += 2 + round_up(property[1], 8) / sizeof *property)
+        if (property[0] == GNU_PROPERTY_X86_ISA_1_NEEDED)
+            return property[2];
+    return 0;
+}
+
+static void vectors_choose(uint32_t levels)
+{
+    uint32_t enabled;
+    __asm__("xgetbv" : "=a"(enabled) : "c"(0) : "edx");
+    /* Code for a processor that has AVX and not AVX2 counts as level 2. */
+    libc_vectors =
+        enabled & (!levels || levels >= GNU_PROPERTY_X86_ISA_1_V4 ? XSAVE_AVX | XSAVE_AVX512
+                   : levels >= GNU_PROPERTY_X86_ISA_1_V2          ? XSAVE_AVX
+                                                                  : 0);
+    for (uint32_t left = libc_vectors; left; left &= left - 1) {
+        unsigned size, offset, flags, unused;
+        __cpuid_count(0xd, __builtin_ctz(left), size, offset, flags, unused);
+        libc_vectors_size = max_of(libc_vectors_size, offset + size);
+    }
+}
+
+static int object_examine(struct dl_phdr_info *object, size_t size, void *in_libc)
+{
+    const struct unwind_index *index = NULL;
+    const Elf64_Nhdr *note = NULL;
+    (void)size;
+    for (const Elf64_Phdr *part = object->dlpi_phdr; part < object->dlpi_phdr + object->dlpi_phnum;
+         part++) {
+        uintptr_t begin = object->dlpi_addr + part->p_vaddr;
+        if (part->p_type == PT_LOAD && (uintptr_t)in_libc - begin < part->p_memsz) {
+            text_begin = begin;
+            text_end = begin + part->p_memsz;
+        } else if (part->p_type == PT_GNU_EH_FRAME) {
+            index = (const struct unwind_index *)begin;
+        } else if (part->p_type == PT_GNU_PROPERTY) {
+            note = (const Elf64_Nhdr *)begin;
+        }
+    }
+    if (!text_begin)
+        return 0;
+    if (index && !memcmp(index->version_and_encodings, "\x01\x1b\x03\x3b", 4))
+        functions = index;
+    vectors_choose(note ? levels_needed(note) : 0);
+    return 1;
+}
+
+void libc_examine(void)
+{
+    if (!text_begin)
+        dl_iterate_phdr(object_examine, (void *)gnu_get_libc_version);
+}
+
+bool libc_has_code(const void *code, size_t size)
+{
+    return (uintptr_t)code >= text_begin && (uintptr_t)code <= text_end &&
+           size <= text_end - (uintptr_t)code;
+}
+
+const uint8_t *libc_function_at(const void *code)
+{
+    if (!functions || !libc_has_code(code, 1))
+        return NULL;
+    const uint8_t *found = NULL;
+    for (size_t low = 0, high = functions->count; low < high;) {
+        size_t middle = (low + high) / 2;
+        const uint8_t *function = (const uint8_t *)functions + functions->sorted[middle].function;
+        if (function <= (const uint8_t *)code) {
+            found = function;
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    return found;
+}

@@ -1,0 +1,21 @@
+/* What libc's ELF headers say about its code. Nothing changes after libc_examine. */
+#ifndef LAUNCHER_ENTRY_LIBC_H
+#define LAUNCHER_ENTRY_LIBC_H
+
+#include "base/compiler.h"
+
+/* Does nothing after the first time. */
+void libc_examine(void);
+
+/* Whether these bytes are part of libc's code. */
+bool libc_has_code(const void *code, size_t size);
+
+/* The last function that begins at or before `code`, by the unwind table. Returns NULL if the
+ * address is not libc's, or the table is not of the usual form. */
+const uint8_t *libc_function_at(const void *code);
+
+/* For the trampoline: the XSAVE components beyond SSE in which libc's compiled code may keep a
+ * value across a system call, and the size of an area that holds them. */
+extern INTERNAL uint32_t libc_vectors, libc_vectors_size;
+
+#endif
