@@ -147,8 +147,9 @@ static int by_epoll(int spelling, struct pollfd one, int ms, const sigset_t *mas
 static bool has_epoll_pwait2(void)
 {
     int saved_errno = errno;
+    struct epoll_event event;
     bool has = epoll_pwait2 && !is_emulated() &&
-               !(epoll_pwait2(-1, NULL, 0, &(struct timespec){0}, NULL) < 0 && errno == ENOSYS);
+               !(epoll_pwait2(-1, &event, 1, &(struct timespec){0}, NULL) < 0 && errno == ENOSYS);
     errno = saved_errno;
     return has;
 }
