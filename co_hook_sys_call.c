@@ -46,8 +46,14 @@ HOOK_EITHER(int, sendmmsg, (int fd, struct mmsghdr *messages, unsigned count, in
             io_sendmmsg(fd, messages, count, flags),
             io_note_messages(REAL(sendmmsg)(fd, messages, count, flags), messages, true))
 
-HOOK(int, connect, (int fd, const struct sockaddr *address, socklen_t length),
-     (fd, address, length), io_connect(fd, address, length))
+/* With libcorun.a we come before a preloaded proxy shim, which has to see every connection. Hooks
+ * stay on, so its talk with the proxy parks. */
+EXPORT int connect(int fd, const struct sockaddr *address, socklen_t length)
+{
+    __typeof__(&connect) next = REAL(connect);
+    return io_parks() && real_is_libc(next) ? (int)sys_to_libc(io_connect(fd, address, length))
+                                            : next(fd, address, length);
+}
 
 /* A coroutine may put our O_NONBLOCK back on the listener at any moment. */
 static int accept_unhooked(int fd, struct sockaddr *address, socklen_t *length, int flags)

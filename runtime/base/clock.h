@@ -30,11 +30,24 @@ INLINE struct timespec timespec_from_ns(int64_t ns)
     return (struct timespec){ns / SECOND, ns % SECOND};
 }
 
-INLINE int64_t clock_read(clockid_t clock)
+typedef int clock_reader(clockid_t clock, struct timespec *now);
+
+/* libc's own clock_gettime. Timers are the kernel's, so they cannot follow a library such as
+ * libfaketime that replaces it. */
+extern INTERNAL clock_reader *clock_of_kernel;
+/* The clock_gettime that the absolute times in calls go by, or NULL for the kernel's. */
+extern INTERNAL clock_reader *clock_of_program;
+
+INLINE int64_t clock_read_with(clock_reader *reader, clockid_t clock)
 {
     struct timespec now;
-    clock_gettime(clock, &now);
+    reader(clock, &now);
     return now.tv_sec * SECOND + now.tv_nsec;
+}
+
+INLINE int64_t clock_read(clockid_t clock)
+{
+    return clock_read_with(clock_of_kernel, clock);
 }
 
 INLINE int64_t clock_now(void)
@@ -51,15 +64,8 @@ INLINE int64_t deadline_after(int64_t timeout)
     return __builtin_add_overflow(clock_now(), timeout, &deadline) ? NEVER : deadline;
 }
 
-/* The deadline for an absolute time on any clock, as that clock stands now. */
-static inline int64_t deadline_at(clockid_t clock, const struct timespec *time)
-{
-    int64_t at = time->tv_sec < 0 ? 0 : timespec_to_ns(time);
-    if (clock == CLOCK_MONOTONIC || at == NEVER)
-        return at;
-    int64_t left = at - clock_read(clock);
-    return deadline_after(max_of(left, 0));
-}
+/* The deadline for a caller's absolute time on any clock, as that clock stands now. */
+int64_t deadline_at(clockid_t clock, const struct timespec *time);
 
 static inline bool deadline_passed(int64_t deadline)
 {

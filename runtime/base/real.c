@@ -1,5 +1,7 @@
 #include "base/real.h"
 
+#include "base/object.h"
+
 #include <dlfcn.h>
 #include <errno.h>
 
@@ -13,18 +15,27 @@ COLD void *real_resolve(struct real_symbol *symbol)
         address = dlsym(RTLD_NEXT, symbol->name);
     if (!address) {
         /* libc came before us, as when only a library that the program uses links with corun. */
-        void *libc = dlopen("libc.so.6", RTLD_LAZY | RTLD_NOLOAD);
-        address = libc ? dlsym(libc, symbol->name) : NULL;
+        void *handle = dlopen("libc.so.6", RTLD_LAZY | RTLD_NOLOAD);
+        address = handle ? dlsym(handle, symbol->name) : NULL;
     }
     dlerror();
     store_relaxed(&symbol->address, address);
     return address;
 }
 
-__attribute__((constructor)) static void real_resolve_all(void)
+static struct object libc;
+
+bool real_is_libc(const void *function)
+{
+    return !libc.segments || object_contains(&libc, (uintptr_t)function);
+}
+
+__attribute__((constructor)) void real_resolve_all(void)
 {
     int saved_errno = errno;
+    libc = object_libc();
     for (struct real_symbol **entry = __start_corun_real; entry < __stop_corun_real; entry++)
-        real_resolve(*entry);
+        if (!(*entry)->address)
+            real_resolve(*entry);
     errno = saved_errno;
 }

@@ -16,6 +16,12 @@ void *real_resolve(struct real_symbol *symbol);
  * signal handler; a hook that is called before that resolves its own. */
 #define REAL(name) REAL_VERSION(name, NULL)
 
+/* Whether a function that REAL gave is libc's own, with no other library in between. */
+bool real_is_libc(const void *function);
+
+/* Resolves every use of REAL. */
+void real_resolve_all(void);
+
 /* Before glibc 2.36, dlsym gave the oldest of a name's versions. */
 #define REAL_VERSION(name, version)                                                                \
     (__extension__({                                                                               \

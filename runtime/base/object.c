@@ -1,0 +1,107 @@
+#include "base/object.h"
+
+#include <gnu/libc-version.h>
+#include <string.h>
+
+struct visitor {
+    bool (*visit)(const struct object *object, void *arg);
+    void *arg;
+};
+
+static int visit_one(struct dl_phdr_info *info, size_t size, void *arg)
+{
+    (void)size;
+    const struct visitor *visitor = arg;
+    struct object object = {info->dlpi_name, info->dlpi_addr, info->dlpi_phdr, info->dlpi_phnum};
+    return visitor->visit(&object, visitor->arg);
+}
+
+bool object_for_each(bool (*visit)(const struct object *object, void *arg), void *arg)
+{
+    return dl_iterate_phdr(visit_one, &(struct visitor){visit, arg});
+}
+
+struct search {
+    uintptr_t address;
+    struct object *found;
+};
+
+static bool search_one(const struct object *object, void *arg)
+{
+    const struct search *search = arg;
+    *search->found = *object;
+    return object_contains(object, search->address);
+}
+
+bool object_at(uintptr_t address, struct object *found)
+{
+    return object_for_each(search_one, &(struct search){address, found});
+}
+
+struct object object_libc(void)
+{
+    struct object libc = {0};
+    object_at((uintptr_t)gnu_get_libc_version(), &libc);
+    return libc;
+}
+
+const Elf64_Phdr *object_segment_at(const struct object *object, unsigned type, uintptr_t address)
+{
+    for (size_t i = 0; i < object->segment_count; i++) {
+        const Elf64_Phdr *segment = &object->segments[i];
+        if (segment->p_type == type && address - object->base - segment->p_vaddr < segment->p_memsz)
+            return segment;
+    }
+    return NULL;
+}
+
+const void *object_segment(const struct object *object, unsigned type)
+{
+    for (size_t i = 0; i < object->segment_count; i++)
+        if (object->segments[i].p_type == type)
+            return (const void *)(object->base + object->segments[i].p_vaddr);
+    return NULL;
+}
+
+uintptr_t object_number(const struct object *object, long tag)
+{
+    for (const Elf64_Dyn *entry = object_segment(object, PT_DYNAMIC); entry && entry->d_tag;
+         entry++)
+        if (entry->d_tag == tag)
+            return entry->d_un.d_val;
+    return 0;
+}
+
+const void *object_table(const struct object *object, long tag)
+{
+    /* The loader adds the base to these entries only if the dynamic section is writable. */
+    uintptr_t address = object_number(object, tag);
+    return (const void *)(address && address < object->base ? object->base + address : address);
+}
+
+struct gnu_hash_table {
+    uint32_t bucket_count, first_symbol, filter_words, filter_shift;
+    uint64_t filter[]; /* the buckets follow it, and then the chains */
+};
+
+const Elf64_Sym *object_symbol(const struct object *object, const char *name,
+                               const Elf64_Sym *after)
+{
+    const struct gnu_hash_table *table = object_table(object, DT_GNU_HASH);
+    const Elf64_Sym *symbols = object_table(object, DT_SYMTAB);
+    const char *names = object_table(object, DT_STRTAB);
+    if (!table)
+        return NULL;
+    uint32_t hash = 5381;
+    for (const char *letter = name; *letter; letter++)
+        hash = hash * 33 + (unsigned char)*letter;
+    const uint32_t *buckets = (const uint32_t *)(table->filter + table->filter_words);
+    const uint32_t *chains = buckets + table->bucket_count;
+    /* The lowest bit marks the end of a chain. */
+    for (uint32_t i = buckets[hash % table->bucket_count]; i;
+         i = chains[i - table->first_symbol] & 1 ? 0 : i + 1)
+        if ((!after || &symbols[i] > after) && symbols[i].st_shndx != SHN_UNDEF &&
+            strcmp(names + symbols[i].st_name, name) == 0)
+            return &symbols[i];
+    return NULL;
+}
