@@ -1,13 +1,19 @@
 #include "io/helper.h"
 
 #include "base/kthread.h"
+#include "core/reentry.h"
 #include "core/table.h"
 #include "core/wait.h"
 #include "io/interrupt.h"
 
+#include <sys/resource.h>
+
 #define IDLE_TIME SECOND
 #define RETELL_INTERVAL (10 * MILLISECOND)
-enum { BRIEF_THREADS = 8, ENDLESS_THREADS = 16384 };
+/* A few threads get through quick jobs best. A job that has been queued for this long is behind
+ * slow ones, and adds a thread to its lane. */
+#define QUEUE_PATIENCE (10 * MILLISECOND)
+enum { FEW_THREADS = 8, MOST_THREADS = 4096, ENDLESS_THREADS = 16384 };
 
 struct helper {
     struct link link; /* in `idle` */
@@ -23,12 +29,21 @@ static struct {
     struct {
         struct list queued;
         int jobs, running; /* `jobs` counts both */
+        int growth;        /* threads allowed beyond the few, until the lane is next empty */
     } lanes[LANES];
 } pool;
 
 static int lane_limit(enum lane lane)
 {
-    return lane == LANE_ENDLESS ? ENDLESS_THREADS : BRIEF_THREADS;
+    return lane == LANE_ENDLESS ? ENDLESS_THREADS : FEW_THREADS + pool.lanes[lane].growth;
+}
+
+/* A lookup holds a socket, so most of the process's descriptors are kept for the program. */
+static int lane_ceiling(void)
+{
+    struct rlimit files = {0};
+    sys(prlimit64, 0, RLIMIT_NOFILE, NULL, &files);
+    return (int)min_of(files.rlim_cur / 4, MOST_THREADS);
 }
 
 /* Each job that its lane has room for gets a thread of its own, idle or new, so any will do. */
@@ -117,6 +132,34 @@ static void job_unqueue(struct job *job)
     pool.lanes[job->lane].jobs--;
 }
 
+/* Calls an idle helper or starts a new one; false if neither can be had. Called with the lock held,
+ * and releases it. */
+static bool helper_summon(void)
+{
+    struct helper *helper = idle_take(HELPER_CALLED);
+    pool.threads += !helper;
+    spin_drop(&pool.lock);
+    pthread_t thread;
+    if (helper)
+        kthread_wake((uint32_t *)&helper->state);
+    if (helper || !kthread_start(KTHREAD_HELPER, helper_main, NULL, &thread))
+        return true;
+    spin_take(&pool.lock);
+    pool.threads--;
+    spin_drop(&pool.lock);
+    return false;
+}
+
+/* Called and returns with the lock held. */
+static void lane_grow(enum lane lane)
+{
+    if (pool.lanes[lane].jobs <= lane_limit(lane) || lane_limit(lane) >= lane_ceiling())
+        return;
+    pool.lanes[lane].growth++;
+    helper_summon();
+    spin_take(&pool.lock);
+}
+
 static int job_submit(struct job *job)
 {
     job->state = JOB_QUEUED;
@@ -125,18 +168,18 @@ static int job_submit(struct job *job)
     job->parked = NULL;
     spin_take(&pool.lock);
     list_push(&pool.lanes[job->lane].queued, &job->link);
-    bool needs_thread = ++pool.lanes[job->lane].jobs <= lane_limit(job->lane);
-    struct helper *helper = needs_thread ? idle_take(HELPER_CALLED) : NULL;
-    pool.threads += needs_thread && !helper;
-    spin_drop(&pool.lock);
-    pthread_t thread;
-    if (helper)
-        kthread_wake((uint32_t *)&helper->state);
-    if (helper || !needs_thread || !kthread_start(KTHREAD_HELPER, helper_main, NULL, &thread))
+    if (!pool.lanes[job->lane].jobs++)
+        pool.lanes[job->lane].growth = 0;
+    bool has_room = pool.lanes[job->lane].jobs <= lane_limit(job->lane);
+    job->may_grow_lane = !has_room && (job->lane == LANE_FILE || job->lane == LANE_LOOKUP);
+    if (!has_room) {
+        spin_drop(&pool.lock);
+        return 0;
+    }
+    if (helper_summon())
         return 0;
 
     spin_take(&pool.lock);
-    pool.threads--;
     bool hopeless =
         job->state == JOB_QUEUED && (job->lane == LANE_ENDLESS || !pool.lanes[job->lane].running);
     if (hopeless)
@@ -188,7 +231,8 @@ static void job_abandon(routine_t *co, void *arg)
 static int job_park(routine_t *co, struct job *job, const char *what)
 {
     bool untold = job->stop && !job->interrupted;
-    int error = wait_begin(co->env, what, untold ? deadline_after(RETELL_INTERVAL) : NEVER);
+    int64_t patience = job->may_grow_lane ? QUEUE_PATIENCE : untold ? RETELL_INTERVAL : -1;
+    int error = wait_begin(co->env, what, deadline_after(patience));
     if (error)
         return error;
     job->parked = co;
@@ -196,13 +240,39 @@ static int job_park(routine_t *co, struct job *job, const char *what)
     error = wait_park(co->env);
     spin_take(&pool.lock);
     job->parked = NULL;
-    return error;
+    if (!job->may_grow_lane || !wait_timed_out(co, error))
+        return error;
+    job->may_grow_lane = false;
+    if (job->state == JOB_QUEUED)
+        lane_grow(job->lane);
+    return 0;
+}
+
+/* Starting a helper calls the allocator, and a lookup on one may need the loader. */
+static bool job_must_stay(const struct job *job)
+{
+    return switch_in_doubt() && (!may_switch() || (job->lane == LANE_LOOKUP && loader_is_ours()));
+}
+
+static void job_run_here(routine_t *co, struct job *job)
+{
+    bool hooks = co->hooks;
+    co->hooks = false;
+    job->stop = 0;
+    job->run(job);
+    co->hooks = hooks;
 }
 
 int job_run(struct job *job, const char *what, int *interrupted)
 {
     routine_t *co = routine_peek();
     int error = wait_check(co);
+    if (interrupted)
+        *interrupted = 0;
+    if (!error && job_must_stay(job)) {
+        job_run_here(co, job);
+        return 0;
+    }
     if (!error && !cleanup_push(co, job_abandon, job))
         error = ENOMEM;
     else if (!error && (error = job_submit(job)))

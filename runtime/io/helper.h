@@ -6,7 +6,8 @@
 #include "base/sys.h"
 #include "core/routine.h"
 
-/* Each lane has its own limit on threads, so that one kind of work cannot hold up another. */
+/* Each lane has its own limit on threads, so that one kind of work cannot hold up another. The
+ * limits of the first two grow when their jobs are slow. */
 enum lane {
     LANE_FILE,
     LANE_LOOKUP,
@@ -26,7 +27,7 @@ struct job {
     struct link link;
     enum { JOB_QUEUED, JOB_RUNNING, JOB_DONE, JOB_DISOWNED, JOB_LOST } state;
     int stop; /* for sys_gate_unless, in LANE_ENDLESS */
-    bool interrupted;
+    bool interrupted, may_grow_lane;
     routine_t *parked;
     struct helper *helper;
 };
@@ -34,7 +35,7 @@ struct job {
 /* Runs the job on a helper and parks until it is done. Returns 0 if it ran to its end, with
  * *interrupted (unless NULL) set to the wait's error if that set `stop`. Otherwise returns a wait's
  * error, or EAGAIN if no thread could be started; a job with `discard` has then been given to it.
- */
+ * Where the caller may not switch, the job runs on the caller's thread. */
 int job_run(struct job *job, const char *what, int *interrupted);
 
 /* Makes a system call on a helper. Its arguments may point into the caller's shared stack; so may

@@ -1,0 +1,258 @@
+/* The formats are those of "Exception Frames" in the Linux Standard Base, and of "Call Frame
+ * Information" in DWARF. */
+#include "hook/unwind.h"
+
+#include <string.h>
+
+#ifdef __x86_64__
+enum { REGISTER_FP = 6, REGISTER_SP = 7, REGISTER_PC = 16 };
+#else
+enum { REGISTER_FP = 29, REGISTER_SP = 31, REGISTER_PC = 30 };
+#endif
+
+/* Encodings of pointers. */
+enum { UDATA4 = 0x03, SDATA4 = 0x0b, FORMAT_BITS = 0x0f, DATAREL_SDATA4 = 0x3b };
+
+/* The first three have an operand in their low six bits. */
+enum {
+    CFA_ADVANCE_LOC = 0x40,
+    CFA_OFFSET = 0x80,
+    CFA_RESTORE = 0xc0,
+    CFA_NOP = 0x00,
+    CFA_ADVANCE_LOC1 = 0x02,
+    CFA_ADVANCE_LOC2 = 0x03,
+    CFA_ADVANCE_LOC4 = 0x04,
+    CFA_OFFSET_EXTENDED = 0x05,
+    CFA_RESTORE_EXTENDED = 0x06,
+    CFA_UNDEFINED = 0x07,
+    CFA_REMEMBER_STATE = 0x0a,
+    CFA_RESTORE_STATE = 0x0b,
+    CFA_DEF_CFA = 0x0c,
+    CFA_DEF_CFA_REGISTER = 0x0d,
+    CFA_DEF_CFA_OFFSET = 0x0e,
+    CFA_OFFSET_EXTENDED_SF = 0x11,
+    CFA_NEGATE_RA_STATE = 0x2d,
+    CFA_GNU_ARGS_SIZE = 0x2e,
+};
+
+/* .eh_frame_hdr, in the one form that linkers write. Its offsets count from its own start. */
+struct index {
+    uint8_t version, frames_encoding, count_encoding, entry_encoding;
+    int32_t frames;
+    uint32_t count;
+    struct {
+        int32_t start, description;
+    } entries[];
+};
+
+struct bytes {
+    const uint8_t *at, *end;
+};
+
+static uint64_t take(struct bytes *bytes, size_t size)
+{
+    uint64_t value = 0;
+    memcpy(&value, bytes->at, size);
+    bytes->at += size;
+    return value;
+}
+
+static int64_t take_leb128(struct bytes *bytes, bool is_signed)
+{
+    uint64_t value = 0, byte;
+    unsigned shift = 0;
+    do {
+        byte = *bytes->at++;
+        value |= (byte & 0x7f) << shift;
+        shift += 7;
+    } while (byte & 0x80 && shift < 63);
+    return (int64_t)(is_signed && byte & 0x40 ? value | UINT64_MAX << shift : value);
+}
+
+static uint64_t take_pointer(struct bytes *bytes, unsigned encoding)
+{
+    encoding &= FORMAT_BITS;
+    return take(bytes, encoding == UDATA4 || encoding == SDATA4 ? 4 : 8);
+}
+
+static struct bytes record_at(const uint8_t *start)
+{
+    struct bytes bytes = {start, NULL};
+    uint64_t size = take(&bytes, 4);
+    bytes.end = bytes.at + size;
+    return bytes;
+}
+
+/* What a function's FDE and its CIE say. */
+struct description {
+    struct function function;
+    int64_t code_unit, data_unit;
+    struct bytes common, own; /* instructions */
+};
+
+static void description_read(struct description *found, const uint8_t *record)
+{
+    struct bytes own = record_at(record);
+    struct bytes common = record_at(record + 4 - take(&own, 4));
+    common.at += 5; /* the id and the version */
+    const char *augmentation = (const char *)common.at;
+    common.at += strlen(augmentation) + 1;
+    found->code_unit = take_leb128(&common, false);
+    found->data_unit = take_leb128(&common, true);
+    common.at++; /* the number of the return address's register */
+    unsigned encoding = 0;
+    if (*augmentation == 'z') {
+        int64_t size = take_leb128(&common, false);
+        struct bytes data = common;
+        common.at += size;
+        for (const char *letter = augmentation; *letter; letter++) {
+            if (*letter == 'R')
+                encoding = take(&data, 1);
+            else if (*letter == 'P')
+                take_pointer(&data, take(&data, 1));
+            else if (*letter == 'L')
+                data.at++;
+        }
+    }
+    take_pointer(&own, encoding);
+    found->function.size = take_pointer(&own, encoding);
+    int64_t skipped = *augmentation == 'z' ? take_leb128(&own, false) : 0;
+    found->own = (struct bytes){own.at + skipped, own.end};
+    found->common = common;
+}
+
+static const struct index *index_of(const struct object *object)
+{
+    const struct index *index = object_segment(object, PT_GNU_EH_FRAME);
+    return index && index->count_encoding == UDATA4 && index->entry_encoding == DATAREL_SDATA4
+               ? index
+               : NULL;
+}
+
+static bool description_find(const struct object *object, uintptr_t pc, struct description *found)
+{
+    const struct index *index = index_of(object);
+    size_t low = 0;
+    for (size_t high = index ? index->count : 0; low < high;) {
+        size_t middle = (low + high) / 2;
+        if ((uintptr_t)index + index->entries[middle].start <= pc)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    if (!low--)
+        return false;
+    found->function.start = (uintptr_t)index + index->entries[low].start;
+    description_read(found, (const uint8_t *)index + index->entries[low].description);
+    return pc - found->function.start < found->function.size;
+}
+
+bool unwind_function(const struct object *object, uintptr_t address, struct function *found)
+{
+    struct description description;
+    if (!description_find(object, address, &description))
+        return false;
+    *found = description.function;
+    return true;
+}
+
+/* The interpreter of a description's instructions. It follows only what a rule needs. */
+struct machine {
+    uintptr_t location;
+    struct row {
+        int64_t base, offset, pc_at, fp_at;
+        bool outermost;
+    } row, initial, remembered;
+};
+
+static void row_set(struct row *row, int64_t number, int64_t pc_at, int64_t fp_at)
+{
+    if (number == REGISTER_PC)
+        row->pc_at = pc_at;
+    else if (number == REGISTER_FP)
+        row->fp_at = fp_at;
+}
+
+/* False for an instruction that a rule cannot express, such as those of a signal frame. */
+static bool machine_step(struct machine *machine, const struct description *description,
+                         struct bytes *code)
+{
+    struct row *row = &machine->row;
+    int64_t byte = *code->at++, operation = byte & 0xc0 ? byte & 0xc0 : byte, operand = byte & 0x3f;
+    switch (operation) {
+    case CFA_ADVANCE_LOC1:
+    case CFA_ADVANCE_LOC2:
+    case CFA_ADVANCE_LOC4:
+        operand = (int64_t)take(code, 1U << (operation - CFA_ADVANCE_LOC1));
+        /* fall through */
+    case CFA_ADVANCE_LOC:
+        machine->location += operand * description->code_unit;
+        return true;
+    case CFA_OFFSET_EXTENDED:
+    case CFA_OFFSET_EXTENDED_SF:
+        operand = take_leb128(code, false);
+        /* fall through */
+    case CFA_OFFSET: {
+        int64_t at = take_leb128(code, operation == CFA_OFFSET_EXTENDED_SF);
+        row_set(row, operand, at * description->data_unit, at * description->data_unit);
+        return true;
+    }
+    case CFA_RESTORE_EXTENDED:
+        operand = take_leb128(code, false);
+        /* fall through */
+    case CFA_RESTORE:
+        row_set(row, operand, machine->initial.pc_at, machine->initial.fp_at);
+        return true;
+    case CFA_UNDEFINED:
+        row->outermost |= take_leb128(code, false) == REGISTER_PC;
+        return true;
+    /* Compilers remember a row around each epilogue, and never nest that. */
+    case CFA_REMEMBER_STATE:
+        machine->remembered = *row;
+        return true;
+    case CFA_RESTORE_STATE:
+        *row = machine->remembered;
+        return true;
+    case CFA_DEF_CFA_REGISTER:
+        row->base = take_leb128(code, false);
+        return true;
+    case CFA_DEF_CFA:
+        row->base = take_leb128(code, false);
+        /* fall through */
+    case CFA_DEF_CFA_OFFSET:
+        row->offset = take_leb128(code, false);
+        return true;
+    case CFA_GNU_ARGS_SIZE:
+        take_leb128(code, false);
+        return true;
+    default:
+        return operation == CFA_NOP || operation == CFA_NEGATE_RA_STATE;
+    }
+}
+
+struct rule unwind_rule(const struct object *object, uintptr_t pc)
+{
+    const struct rule unknown = {.kind = RULE_UNKNOWN};
+    struct description description;
+    if (!description_find(object, pc, &description))
+        return unknown;
+    struct machine machine = {.location = description.function.start};
+    while (description.common.at < description.common.end)
+        if (!machine_step(&machine, &description, &description.common))
+            return unknown;
+    machine.initial = machine.row;
+    while (description.own.at < description.own.end && machine.location <= pc)
+        if (!machine_step(&machine, &description, &description.own))
+            return unknown;
+
+    struct row row = machine.row;
+    if (row.outermost)
+        return (struct rule){.kind = RULE_OUTERMOST};
+    struct rule rule = {.kind = row.base == REGISTER_FP ? RULE_FROM_FP : RULE_FROM_SP,
+                        .offset = row.offset,
+                        .pc_at = (int16_t)row.pc_at,
+                        .fp_at = (int16_t)row.fp_at};
+    bool fits = rule.offset == row.offset && rule.pc_at == row.pc_at && rule.fp_at == row.fp_at;
+    return fits && row.pc_at && (row.base == REGISTER_FP || row.base == REGISTER_SP) ? rule
+                                                                                     : unknown;
+}

@@ -1,0 +1,51 @@
+#include "core/reentry.h"
+
+#include "base/sys.h"
+#include "core/loop.h"
+#include "core/wait.h"
+
+static const pthread_mutex_t never_locked[2];
+
+struct reentry reentry = {.loader_locks = never_locked};
+
+NO_TSAN bool loader_is_ours(void)
+{
+    long thread = loader_is_busy() ? sys(gettid, 0) : -1;
+    return load_relaxed(&reentry.loader_locks[0].__data.__owner) == thread ||
+           load_relaxed(&reentry.loader_locks[1].__data.__owner) == thread;
+}
+
+bool may_switch(void)
+{
+    return !(loader_is_ours() && reentry.in_loader()) &&
+           !(reentry.has_allocator && reentry.in_allocator());
+}
+
+int wait_holding_thread(env_t *env)
+{
+    routine_t *co = env->current;
+    /* The loop sleeps only while its run queue is empty. */
+    struct run_queue aside = {NULL, &aside.first};
+    co->wait->pins++;
+    for (;; loop_gather(env, NEVER)) {
+        if (env->runnable.first)
+            queue_append(&aside, &env->runnable);
+        env->runnable = (struct run_queue){NULL, &env->runnable.first};
+        if (co->state != ROUTINE_PARKED)
+            break;
+    }
+    co->wait->pins--;
+    queue_remove(&aside, co);
+    if (aside.first)
+        queue_append(&env->runnable, &aside);
+    routine_set_state(co, ROUTINE_RUNNING);
+    return co->ctx.result;
+}
+
+void yield_implicitly(void)
+{
+    if (!switch_in_doubt() || may_switch())
+        co_sched_yield();
+    else
+        sys(sched_yield, 0);
+}

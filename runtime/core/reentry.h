@@ -1,0 +1,46 @@
+/* Whether a call that knows nothing of coroutines may switch. It may not inside an allocator or the
+ * loader: they keep state for each thread, and the next coroutine would find it half changed. The
+ * call then keeps its thread while it waits. */
+#ifndef CORE_REENTRY_H
+#define CORE_REENTRY_H
+
+#include "core/routine.h"
+
+#include <pthread.h>
+
+/* hook/reentry.c fills this in. Under the preload library every coroutine is a whole thread to
+ * libc, and may always switch. */
+extern INTERNAL struct reentry {
+    /* The loader's lock for loading, and after it the one for its list of objects. */
+    const pthread_mutex_t *loader_locks;
+    int has_allocator; /* other than libc's */
+    bool (*in_loader)(void);
+    bool (*in_allocator)(void);
+} reentry;
+
+/* Whether any thread is inside the loader. */
+static inline NO_TSAN bool loader_is_busy(void)
+{
+    const pthread_mutex_t *locks = reentry.loader_locks;
+    return load_relaxed(&locks[0].__data.__owner) | load_relaxed(&locks[1].__data.__owner);
+}
+
+/* False if may_switch is sure to be true. It makes no call. */
+INLINE bool switch_in_doubt(void)
+{
+    return unlikely(reentry.has_allocator) || unlikely(loader_is_busy());
+}
+
+bool may_switch(void);
+
+/* Whether this thread holds a lock of the loader, for whichever of its coroutines. */
+bool loader_is_ours(void);
+
+/* For a coroutine that has just been marked as parked: gathers events until its wait is over, and
+ * runs no other coroutine. Returns the wait's result. */
+int wait_holding_thread(env_t *env);
+
+/* co_sched_yield if may_switch, and otherwise the kernel's sched_yield. */
+void yield_implicitly(void);
+
+#endif
