@@ -10,27 +10,26 @@
 
 /* Besides malloc's family and C++'s operators, these are the calls that jemalloc, tcmalloc and
  * mimalloc add, and the names that they have in a build with a prefix, such as Rust's. */
+// clang-format off
 #define C_FAMILY(X, prefix)                                                                        \
-    X(prefix##malloc)                                                                              \
-    X(prefix##calloc) X(prefix##realloc) X(prefix##free) X(prefix##posix_memalign)                 \
-        X(prefix##aligned_alloc) X(prefix##memalign) X(prefix##valloc) X(prefix##pvalloc)          \
-            X(prefix##malloc_trim) X(prefix##mallinfo) X(prefix##mallinfo2) X(prefix##free_sized)  \
-                X(prefix##free_aligned_sized)
+    X(prefix##malloc) X(prefix##calloc) X(prefix##realloc) X(prefix##free)                         \
+    X(prefix##posix_memalign) X(prefix##aligned_alloc) X(prefix##memalign) X(prefix##valloc)       \
+    X(prefix##pvalloc) X(prefix##malloc_trim) X(prefix##mallinfo) X(prefix##mallinfo2)             \
+    X(prefix##free_sized) X(prefix##free_aligned_sized)
 #define JEMALLOC_FAMILY(X, prefix)                                                                 \
-    C_FAMILY(X, prefix)                                                                            \
-    X(prefix##mallocx) X(prefix##rallocx) X(prefix##xallocx) X(prefix##dallocx)                    \
-        X(prefix##sdallocx) X(prefix##mallctl) X(prefix##mallctlbymib)                             \
-            X(prefix##malloc_stats_print)
+    C_FAMILY(X, prefix) X(prefix##mallocx) X(prefix##rallocx) X(prefix##xallocx)                   \
+    X(prefix##dallocx) X(prefix##sdallocx) X(prefix##mallctl) X(prefix##mallctlbymib)              \
+    X(prefix##malloc_stats_print)
 #define NEW_FAMILY(X, name)                                                                        \
     X(name) X(name##RKSt9nothrow_t) X(name##St11align_val_t) X(name##St11align_val_tRKSt9nothrow_t)
 #define DELETE_FAMILY(X, name) NEW_FAMILY(X, name) X(name##m) X(name##mSt11align_val_t)
 #define ALLOCATORS(X) X(malloc) X(je_malloc) X(_rjem_malloc) X(tc_malloc) X(mi_malloc)
 #define ENTRY_POINTS(X)                                                                            \
-    JEMALLOC_FAMILY(X, )                                                                           \
-    JEMALLOC_FAMILY(X, je_) JEMALLOC_FAMILY(X, _rjem_) C_FAMILY(X, tc_) C_FAMILY(X, mi_)           \
-        X(mi_zalloc) X(mi_malloc_aligned) X(mi_collect) X(HeapProfilerDump)                        \
-            X(_ZN22TCMallocImplementation15ReleaseToSystemEm) NEW_FAMILY(X, _Znwm)                 \
-                NEW_FAMILY(X, _Znam) DELETE_FAMILY(X, _ZdlPv) DELETE_FAMILY(X, _ZdaPv)
+    JEMALLOC_FAMILY(X, ) JEMALLOC_FAMILY(X, je_) JEMALLOC_FAMILY(X, _rjem_) C_FAMILY(X, tc_)       \
+    C_FAMILY(X, mi_) X(mi_zalloc) X(mi_malloc_aligned) X(mi_collect) X(HeapProfilerDump)           \
+    X(_ZN22TCMallocImplementation15ReleaseToSystemEm)                                              \
+    NEW_FAMILY(X, _Znwm) NEW_FAMILY(X, _Znam) DELETE_FAMILY(X, _ZdlPv) DELETE_FAMILY(X, _ZdaPv)
+// clang-format on
 
 /* A weak reference makes the linker export the name from an executable that defines it. */
 #define DECLARE(name) EXPORT __attribute__((weak)) void entry_##name(void) __asm__(#name);
