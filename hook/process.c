@@ -1,4 +1,5 @@
 /* fork, exec, and waiting for children. */
+#include "core/fork.h"
 #include "core/handler.h"
 #include "core/wait.h"
 #include "fd/watch.h"
@@ -17,30 +18,52 @@ __attribute__((section(".corun.library"), used, retain)) static const char libra
 
 static THREAD_LOCAL bool hooks_before_fork;
 
+/* A signal handler may have interrupted the holder of memory_lock, so its fork takes no lock. */
 static void fork_prepare(void)
 {
+    fd_shared(-1);
+    if (handler_depth)
+        return;
+    env_settle_fork();
     /* Other libraries' handlers take locks, and must not park while we hold ours. */
     hooks_before_fork = io_parks();
     co_disable_hook_sys();
-    fd_shared(-1);
     spin_take(&memory_lock);
 }
 
 static void fork_parent(void)
 {
+    if (handler_depth)
+        return;
     spin_drop(&memory_lock);
     if (hooks_before_fork)
         co_enable_hook_sys();
+}
+
+static void child_repair(env_t *env, bool keep_siblings)
+{
+    handler_after_fork();
+    fork_leave_behind(env, keep_siblings);
+    helper_after_fork(env);
+    watch_after_fork(env);
+}
+
+/* A handler runs on whichever coroutine it finds, so it counts as outside any. */
+static void child_of_handler_repair(void)
+{
+    child_repair(env_peek(), true);
 }
 
 static void fork_child(void)
 {
     env_t *env = env_peek();
     lock_after_fork();
-    handler_after_fork();
-    wait_after_fork(env);
-    helper_after_fork(env);
-    watch_after_fork(env);
+    if (!handler_depth)
+        child_repair(env, !env || env->current == env->main);
+    else if (env)
+        env_defer_fork(env, child_of_handler_repair);
+    else
+        handler_after_fork();
     fork_parent();
 }
 
@@ -53,8 +76,6 @@ __attribute__((constructor(101))) static void fork_watch(void)
 /* fork without the program's handlers; ours it still needs. */
 EXPORT pid_t _Fork(void)
 {
-    if (handler_depth)
-        return REAL(_Fork)();
     fork_prepare();
     pid_t pid = REAL(_Fork)();
     (pid ? fork_parent : fork_child)();

@@ -11,6 +11,7 @@
 static void wake_for_handlers(env_t *env)
 {
     (void)env;
+    address_wake_deferred();
     address_wake_marked(WOKEN_BY_HANDLERS);
 }
 

@@ -129,7 +129,8 @@ EXPORT __attribute__((no_sanitize("address"))) long syscall(long number, ...)
     for (size_t i = 0; i < count_of(call.arg); i++)
         call.arg[i] = va_arg(arguments, long);
     va_end(arguments);
-    if (number != SYS_futex || !io_parks())
+    bool is_futex = number == SYS_futex || number == SYS_futex_wait || number == SYS_futex_waitv;
+    if (!is_futex || !io_parks())
         return sys_to_libc(io_call(&call));
     /* Their locks cannot fail. */
     bool shielded = co_shield(true);

@@ -4,6 +4,7 @@
 #include "launcher/entry/entry.h"
 
 #include "core/env.h"
+#include "core/queue.h"
 #include "launcher/entry/calls.h"
 #include "launcher/entry/patch.h"
 #include "launcher/entry/stats.h"
@@ -47,7 +48,7 @@ static NOINLINE void attend(void)
         if (carrier_self->slice_over) {
             carrier_self->slice_over = false;
             carrier_charge(false);
-            carrier_self->env->budget = 0;
+            round_end(carrier_self->env);
             co_sched_yield();
         }
     } while (load_relaxed(&entry_attention));

@@ -274,7 +274,7 @@ void carriers_start(void)
         log_fatal("cannot start %d kernel threads for -j: error %d", carrier_count, error);
     /* Its driver goes on as a worker. */
     env->stopping = true;
-    env->budget = 0;
+    round_end(env);
 }
 
 static bool offer_to_first(env_t *env, routine_t *co)

@@ -94,6 +94,9 @@ int co_set_deadline(co_time_t deadline, co_time_t *previous)
     if (previous)
         *previous = load_relaxed(alerts) & ALERT_DEADLINE ? wait->deadline : CO_FOREVER;
     wait->deadline = deadline;
+    /* With time left again, the coroutine is no longer retrying in vain. */
+    if (unlikely(wait->refusals) && deadline > clock_now() && !co_cancelled())
+        wait->refusals = 0;
     if (deadline < 0)
         fetch_and(alerts, ~ALERT_DEADLINE);
     else

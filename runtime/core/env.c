@@ -17,6 +17,8 @@ __attribute__((weak, visibility("default"))) struct exception_state *__cxa_get_g
 __attribute__((used)) THREAD_LOCAL env_t *env_of_thread;
 void (*env_request_handler)(env_t *env);
 static env_t *all_envs;
+static THREAD_LOCAL void (*env_heir)(env_t *env);
+static THREAD_LOCAL void (*fork_repair)(void);
 
 env_t *env_list(void)
 {
@@ -82,14 +84,56 @@ static void leftover_free(routine_t *co, void *env)
     }
 }
 
+/* Others may be stealing the tasks that are not tied. A thief stores `env` before it starts one. */
+static NO_TSAN bool is_tied(const routine_t *co, const env_t *env)
+{
+    return load_acquire(&co->started) && !(co->flags & ROUTINE_MOVABLE) &&
+           load_acquire(&co->env) == env;
+}
+
+static void tied_withdraw(routine_t *co, void *env)
+{
+    if (is_tied(co, env))
+        sched_withdraw(env, co);
+}
+
+static void tied_free(routine_t *co, void *env)
+{
+    if (is_tied(co, env))
+        leftover_free(co, env);
+}
+
+static void env_hand_over(env_t *env)
+{
+    table_for_each(env, tied_withdraw, env);
+    table_for_each(env, tied_free, env);
+    overflow_unwatch(env);
+    env->signal_stack = NULL;
+    env->guarded = false;
+    switch_end(env);
+    env_of_thread = NULL;
+    env_heir(env);
+}
+
+void env_bequeath(void (*heir)(env_t *env))
+{
+    env_heir = heir;
+}
+
 static void env_detach(void *arg)
 {
     env_t *env = arg;
-    /* pthread_exit may have come from inside a coroutine. */
+    /* pthread_exit may have come from inside a coroutine, which cannot go on anywhere. */
+    for (routine_t *co = env->current; co && co != env->main; co = co->resumer)
+        co->flags &= ~ROUTINE_MOVABLE;
     routine_t *self = env->current = env->main;
     env->driver = NULL;
     env->loop_depth = 0;
     sched_withdraw(env, self);
+    if (env_heir && env->source) {
+        env_hand_over(env);
+        return;
+    }
     if (env->started || env->runnable.first || env->starved.first) {
         table_for_each(env, leftover_withdraw, env);
         table_for_each(env, leftover_free, env);
@@ -120,25 +164,44 @@ static bool exit_key(pthread_key_t *out)
     return usable;
 }
 
-COLD env_t *env_attach(void)
+bool env_adopt(env_t *env)
 {
     pthread_key_t key;
-    env_t *env = exit_key(&key) ? env_new() : NULL;
-    if (!env)
-        return NULL;
-    int saved_errno = errno;
     env->errno_at = &errno;
     if (__cxa_get_globals)
         env->exceptions = __cxa_get_globals();
-    env->holder = lock_holder_new();
     env_of_thread = env;
     switch_begin(env);
-    if (pthread_setspecific(key, env)) {
+    return exit_key(&key) && !pthread_setspecific(key, env);
+}
+
+COLD env_t *env_attach(void)
+{
+    env_t *env = env_new();
+    if (!env)
+        return NULL;
+    int saved_errno = errno;
+    env->holder = lock_holder_new();
+    if (!env_adopt(env)) {
         env_detach(env);
         env = NULL;
     }
     errno = saved_errno;
     return env;
+}
+
+void env_defer_fork(env_t *env, void (*repair)(void))
+{
+    fork_repair = repair;
+    env_request(env, REQUEST_LOOK);
+}
+
+void env_settle_fork(void)
+{
+    void (*repair)(void) = fork_repair;
+    fork_repair = NULL;
+    if (repair)
+        repair();
 }
 
 void env_nudge(env_t *env)

@@ -46,6 +46,19 @@ INLINE lock_holder holder_of(const env_t *env)
 /* An env that is tied to no thread and uses nothing of libc's. NULL if memory has run out. */
 env_t *env_new(void);
 
+/* When the calling thread ends, which a task can make it do with pthread_exit, its env is not
+ * freed. The coroutines that are tied to the thread end, and heir(env) must have another thread
+ * call env_adopt. NULL undoes this. */
+void env_bequeath(void (*heir)(env_t *env));
+/* Makes `env` the calling thread's. False if memory has run out. */
+bool env_adopt(env_t *env);
+
+/* A signal handler that forks may have interrupted the runtime, so the child cannot be put in order
+ * there. It names a function instead, which the next env_settle_fork of this thread calls. */
+void env_defer_fork(env_t *env, void (*repair)(void));
+/* The loop calls this. So must whoever starts a thread, or hands one some work. */
+void env_settle_fork(void);
+
 /* Every env that was ever made, through post.next. Safe in a signal handler. */
 env_t *env_list(void);
 

@@ -5,9 +5,8 @@
 #include "core/task.h"
 #include "core/wait.h"
 
-/* Reading the clock costs four switches, so a round counts switches instead. Its size follows how
- * long the last one took, which keeps timers and I/O on time however slow the coroutines are. */
-#define ROUND_TIME (200 * MICROSECOND)
+#include <stdlib.h>
+
 #define POLL_INTERVAL (100 * MICROSECOND)
 #define CALLBACK_INTERVAL (800 * MICROSECOND)
 /* A stack that nobody has needed for one whole interval goes back to the system. */
@@ -15,6 +14,9 @@
 #define CROWD_LATE (30 * MICROSECOND)
 #define FUTEX_EARLY (8 * MICROSECOND)
 enum { CROWD = 2048, CROWD_WITH_IO = 128, KEPT_STACK_BYTES = 2 << 20, KEPT_SPARES = 1024 };
+
+/* The driver that loop_take_over has claimed. It is set while the process has one thread. */
+static routine_t *taken_driver;
 
 static bool caches_large(const env_t *env)
 {
@@ -42,13 +44,15 @@ void loop_rest(env_t *env)
     }
 }
 
+/* Reading the clock costs four switches, so a round counts switches instead. Its size follows how
+ * long the last one took, which keeps timers and I/O on time however slow the coroutines are. */
 static void round_resize(env_t *env, int64_t now)
 {
     int64_t took = now - env->round_began;
-    int used = env->round_size - env->budget;
+    int used = env->round_size - env->budget - env->reserve;
     if (took > ROUND_TIME && used)
         env->round_size = (int)(used * ROUND_TIME / took);
-    else if (env->budget <= 0)
+    else if (used >= env->round_size)
         env->round_size = min_of(2 * env->round_size, ROUND_MAX);
     env->round_size = max_of(env->round_size, ROUND_MIN);
 }
@@ -59,6 +63,7 @@ static bool mail_handle(env_t *env, int64_t now)
     unsigned requests = 0;
     inbox_read(env);
     if (unlikely(load_relaxed(&env->post.requests))) {
+        env_settle_fork();
         requests = exchange(&env->post.requests, 0);
         env->stopping |= requests & REQUEST_STOP;
         if (requests & REQUEST_CALL && load_relaxed(&env_request_handler))
@@ -140,7 +145,7 @@ void loop_gather(env_t *env, int64_t until)
     }
     wait_expire_timers(env, now);
     env->round_began = now;
-    env->budget = env->round_size;
+    round_grant(env);
 }
 
 static void left_collect(env_t *env)
@@ -155,7 +160,7 @@ static void left_collect(env_t *env)
     }
 }
 
-void loop_dispatch(env_t *env)
+INLINE void dispatch(env_t *env)
 {
     routine_t *self = env->current, *outer = env->driver;
     env->driver = self;
@@ -166,13 +171,47 @@ void loop_dispatch(env_t *env)
     left_collect(env);
 }
 
-static void loop_turn(env_t *env, int64_t until)
+static void round_prepare(env_t *env, int64_t until)
 {
     left_collect(env);
     if (!env->runnable.first && env->source)
         env->source->admit(env);
     if (env->budget <= 0 || !env->runnable.first)
         loop_gather(env, until);
+}
+
+static bool loop_has_coroutines(env_t *env)
+{
+    unsigned main_parked = env->main->state == ROUTINE_PARKED;
+    return env->runnable.first || env->parked > main_parked || env->starved.first || env->left;
+}
+
+void loop_take_over(env_t *env)
+{
+    taken_driver = env->driver;
+    routine_set_state(taken_driver, ROUTINE_RUNNING);
+}
+
+/* A process also exits with status 0 when its last thread returns. */
+static COLD void loop_run_to_exit(env_t *env)
+{
+    while (loop_has_coroutines(env)) {
+        round_prepare(env, NEVER);
+        dispatch(env);
+    }
+    exit(0);
+}
+
+void loop_dispatch(env_t *env)
+{
+    dispatch(env);
+    if (unlikely(taken_driver == env->current))
+        loop_run_to_exit(env);
+}
+
+static void loop_turn(env_t *env, int64_t until)
+{
+    round_prepare(env, until);
     loop_dispatch(env);
 }
 
@@ -188,12 +227,6 @@ void loop_exit(env_t *env)
         stack_cache_shrink(&env->stacks, STACK_CACHE_WITHOUT_LOOP);
         env->purging = false;
     }
-}
-
-static bool loop_has_coroutines(env_t *env)
-{
-    unsigned main_parked = env->main->state == ROUTINE_PARKED;
-    return env->runnable.first || env->parked > main_parked || env->starved.first || env->left;
 }
 
 static bool stop_consume(env_t *env)

@@ -31,6 +31,10 @@ void loop_run(env_t *env, pfn_co_eventloop_t callback, void *arg);
 /* Runs the loop until the main coroutine's turn comes, and returns its wait's result. */
 int loop_run_for_main(env_t *env);
 
+/* In the child of a fork that has left the driver's caller behind. When the driver next runs, it
+ * runs the loop until no coroutine is left, and then exits the process. */
+void loop_take_over(env_t *env);
+
 /* The thread is about to sleep outside the loop, which would otherwise trim its caches. */
 void loop_rest(env_t *env);
 

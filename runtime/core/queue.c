@@ -3,6 +3,7 @@
 #include "core/wait.h"
 
 #define EXTENDED_TIME (10 * MICROSECOND)
+#define TIMER_HORIZON SECOND
 
 void queue_remove(struct run_queue *queue, routine_t *co)
 {
@@ -25,6 +26,28 @@ void sched_ready_movable(env_t *env, routine_t *co)
         queue_push(&env->runnable, co);
 }
 
+void round_grant(env_t *env)
+{
+    bool awaited = env->poller || (env->timers.used_words &&
+                                   wheel_next(&env->timers) - env->round_began < TIMER_HORIZON);
+    env->budget = awaited ? 1 : env->round_size;
+    env->reserve = env->round_size - env->budget;
+}
+
+/* Moves switches from the reserve to the budget, unless the round is overdue or the loop is wanted.
+ * The coarse clock costs about one switch. It is up to a kernel tick behind, so it never ends a
+ * round early. */
+static bool round_continue(env_t *env)
+{
+    if (load_relaxed(&env->post.requests) ||
+        clock_read(CLOCK_MONOTONIC_COARSE) - env->round_began > ROUND_TIME)
+        return false;
+    int stride = min_of(env->round_size - env->reserve, STRIDE_MAX);
+    env->budget = min_of(stride, env->reserve);
+    env->reserve -= env->budget;
+    return true;
+}
+
 /* Going back to the driver costs as much as many switches. So a round that has spent the largest
  * budget in next to no time gets another, unless the driver has something to do. */
 static bool round_extend(env_t *env)
@@ -33,13 +56,13 @@ static bool round_extend(env_t *env)
         env->stopping || inbox_has_mail(env) || load_relaxed(&env->post.requests) ||
         clock_now() - env->round_began > EXTENDED_TIME)
         return false;
-    env->budget = ROUND_MAX;
+    round_grant(env);
     return true;
 }
 
 routine_t *sched_pick(env_t *env)
 {
-    while (env->budget > 0 || round_extend(env)) {
+    while (env->budget > 0 || (env->reserve ? round_continue(env) : round_extend(env))) {
         routine_t *co = env->runnable.first ? sched_pop(env)
                         : env->source       ? env->source->take(env)
                                             : NULL;

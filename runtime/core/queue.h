@@ -7,11 +7,34 @@
 
 /* The bounds of a round's budget of switches. */
 enum { ROUND_MIN = 2, ROUND_MAX = 128 };
+/* The most switches between looks at the clock, while a timer or a descriptor may need the loop. */
+enum { STRIDE_MAX = 8 };
+/* A round should take no longer than this. */
+#define ROUND_TIME (200 * MICROSECOND)
+
+/* Gives the round its `round_size` switches. */
+void round_grant(env_t *env);
+
+/* Has the round look at the clock between its switches from now on. Its size was chosen for the
+ * coroutines that ran before, and the next ones may be far slower. */
+INLINE void round_watch_clock(env_t *env)
+{
+    if (unlikely(env->budget > STRIDE_MAX)) {
+        env->reserve += env->budget - 1;
+        env->budget = 1;
+    }
+}
+
+/* Has the next switch go to the loop. */
+INLINE void round_end(env_t *env)
+{
+    env->budget = env->reserve = 0;
+}
 
 /* Where a worker's loop finds tasks beyond its run queue, and puts those that others may take. */
 struct run_source {
     routine_t *(*take)(env_t *env);
-    /* Moves a task of each kind to the run queue, so that those already there cannot starve it. */
+    /* Moves tasks of each kind to the run queue, so that those already there cannot starve it. */
     void (*admit)(env_t *env);
     /* False if the task must stay in this run queue. */
     bool (*offer)(env_t *env, routine_t *co);

@@ -112,7 +112,7 @@ struct stCoRoutineEnv_t {
     bool crowded; /* too many coroutines for the cache: the scheduler fetches ahead */
 
     /* sched/ */
-    int budget; /* switches left in this round */
+    int budget; /* switches left before the round ends or looks at the clock */
     unsigned parked;
     struct run_queue runnable;
     routine_t *driver; /* runs the loop; coroutines that it chose come back to it */
@@ -122,6 +122,7 @@ struct stCoRoutineEnv_t {
     struct run_queue starved; /* tasks that could get no stack */
     int64_t starved_since, round_began, polled_at, trim_at;
     int round_size, loop_depth, calls_without_wait;
+    int reserve; /* switches that the round has left beyond `budget` */
     bool purging, stopping;
     uint64_t rounds, wakeups, tasks_ended;
 

@@ -96,6 +96,20 @@ void task_finish(env_t *env, routine_t *co, int error)
     task_conclude(env, co, error);
 }
 
+void task_leave_behind(env_t *env, routine_t *co)
+{
+    if (co->flags & ROUTINE_SHARED && co->share->occupant == co)
+        co->share->occupant = NULL;
+    co->wait = NULL;
+    co->saved = NULL;
+    co->extra = NULL;
+#ifdef UNDER_TSAN
+    co->fiber = NULL;
+#endif
+    routine_spend_token(co);
+    task_tell_joiner(env, co, EOWNERDEAD);
+}
+
 static routine_t *task_end(routine_t *co, void *result)
 {
     if (unlikely(co->extra))

@@ -28,6 +28,10 @@ void task_feed_starved(env_t *env, int64_t now);
 /* Frees what the task has, and tells its joiner `error`. */
 void task_finish(env_t *env, routine_t *co, int error);
 
+/* In the child of a fork: tells the task's joiner EOWNERDEAD, and frees nothing that the task has.
+ * `env` is the caller's, and may be NULL. */
+void task_leave_behind(env_t *env, routine_t *co);
+
 /* routine_id, for handing to the program. */
 uint64_t task_reveal_id(routine_t *co);
 

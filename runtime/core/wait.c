@@ -2,7 +2,6 @@
 
 #include "base/pool.h"
 #include "core/loop.h"
-#include "core/table.h"
 
 #include <errno.h>
 
@@ -91,7 +90,22 @@ int wait_check(const routine_t *co)
     return !error && wait_past_deadline(co) ? ETIMEDOUT : error;
 }
 
-inline int wait_begin(env_t *env, const char *what, int64_t deadline)
+/* How long a refused wait parks before it fails. The first few do not, so that a task can leave
+ * quickly. Later, every sleep does, because it sets the pace of some loop. Of the other waits only
+ * one in a batch does, because a task may have thousands of different ones to fail. */
+static COLD int64_t refusal_pause(struct wait *wait, bool is_sleep)
+{
+    enum { BATCH = 64 };
+    static const int64_t pauses[] = {0, MILLISECOND, 10 * MILLISECOND, 100 * MILLISECOND};
+    _Static_assert(count_of(pauses) * BATCH == UINT8_MAX + 1, "each count has a pause");
+    unsigned count = wait->refusals;
+    wait->refusals = count == UINT8_MAX ? count + 1 - BATCH : count + 1;
+    int64_t pause = pauses[count / BATCH];
+    return is_sleep ? pause : count % BATCH ? 0 : min_of(pause, pauses[2]);
+}
+
+/* Every wait that is not a plain one begins here. */
+INLINE int wait_begin_as(env_t *env, const char *what, int64_t deadline, bool is_sleep)
 {
     routine_t *co = env->current;
     if (deadline == AT_ONCE)
@@ -101,9 +115,11 @@ inline int wait_begin(env_t *env, const char *what, int64_t deadline)
         return ENOMEM;
     if (unlikely(load_ordered(&co->alerts))) {
         int error = wait_check(co);
-        if (error)
+        int64_t pause = error && error != EINTR ? refusal_pause(wait, is_sleep) : 0;
+        if (error && !pause)
             return error;
-        deadline = min_of(deadline, scope_deadline(co));
+        int64_t limit = error ? deadline_after(pause) : scope_deadline(co);
+        deadline = min_of(deadline, limit);
     }
     if (deadline != NEVER) {
         if (unlikely(!wait->timer) && !(wait->timer = timer_new(co)))
@@ -112,10 +128,16 @@ inline int wait_begin(env_t *env, const char *what, int64_t deadline)
         wheel_add(&env->timers, wait->timer, deadline);
         wait->timed = true;
         wait->plain = false;
+        round_watch_clock(env);
     }
     wait->what = what;
     store_relaxed(&wait->claim, WAIT_ON_ONE);
     return 0;
+}
+
+inline int wait_begin(env_t *env, const char *what, int64_t deadline)
+{
+    return wait_begin_as(env, what, deadline, false);
 }
 
 void wait_on_many(routine_t *co, struct waiter *waiters, size_t count)
@@ -140,21 +162,29 @@ inline int wait_park(env_t *env)
     return sched_switch(env, co, co->resumer);
 }
 
-/* A wait that fails at once every time must not let its caller keep the thread. */
-static COLD int wait_refuse(env_t *env, int error, int64_t deadline)
+/* A caller that retries for want of memory must let the others run, who may free some. */
+static COLD int wait_fail(env_t *env, int error)
 {
-    if (deadline != AT_ONCE && error != EINTR)
+    if (error == ENOMEM)
         wait_be_fair(env);
     return error;
 }
 
 int wait_until(env_t *env, const char *what, int64_t deadline)
 {
-    int error = wait_begin(env, what, deadline);
+    int error = wait_begin_as(env, what, deadline, true);
     if (unlikely(error))
-        return wait_refuse(env, error, deadline);
+        return wait_fail(env, error);
     env->current->wait->claim = WAIT_ON_NOTHING;
     return wait_park(env);
+}
+
+int wait_permit(env_t *env, const char *what)
+{
+    int error = wait_check(env->current);
+    if (unlikely(error) && error != EINTR && !wait_begin(env, what, NEVER))
+        wait_park(env);
+    return error;
 }
 
 inline int wait_in(env_t *env, struct list *queue, spin_t *held, const char *what, int64_t deadline,
@@ -164,7 +194,7 @@ inline int wait_in(env_t *env, struct list *queue, spin_t *held, const char *wha
     if (likely(!error))
         wait_enlist(queue, held, &env->current->wait->own, data);
     spin_drop(held);
-    return unlikely(error) ? wait_refuse(env, error, deadline) : 0;
+    return unlikely(error) ? wait_fail(env, error) : 0;
 }
 
 int wait_on(env_t *env, struct list *queue, spin_t *held, const char *what, int64_t deadline,
@@ -258,7 +288,8 @@ void wait_expire_timers(env_t *env, int64_t now)
             routine_prefetch_stack(batch[i]);
         for (size_t i = 0; i < count; i++) {
             batch[i]->wait->timed = false;
-            wait_interrupt(env, batch[i], ETIMEDOUT);
+            bool cancelled = unlikely(alert_error(batch[i]) == ECANCELED);
+            wait_interrupt(env, batch[i], cancelled ? ECANCELED : ETIMEDOUT);
         }
     }
 }
@@ -343,49 +374,4 @@ void sched_forget(routine_t *co)
     if (unlikely(co->flags & ROUTINE_SHARED))
         pool_free(wait, sizeof *wait);
     co->wait = NULL;
-}
-
-/* A thread that was left behind may have been changing the queue, so only `next` is trusted. */
-static void queue_keep_only(struct list *queue, const env_t *survivor)
-{
-    if (!queue)
-        return;
-    struct list all = *queue;
-    queue->first = NULL;
-    list_for_each(link, &all) {
-        if (waiter_of(link)->co->env == survivor)
-            list_push(queue, link);
-        else
-            waiter_of(link)->queue = NULL;
-    }
-}
-
-/* Its timer stays, in a wheel that nobody will look at again. */
-static void stranded_withdraw(routine_t *co, void *survivor)
-{
-    struct wait *wait = co->wait;
-    if (co->env == survivor || !wait)
-        return;
-    wait->claim = WAIT_CLAIMED;
-    queue_keep_only(wait->own.queue, survivor);
-    for (size_t i = 0; i < wait->other_count; i++)
-        queue_keep_only(wait->others[i].queue, survivor);
-    wait->other_count = 0;
-    wait->own.queue = NULL;
-    if (co->state == ROUTINE_PARKED)
-        routine_set_state(co, ROUTINE_SUSPENDED);
-}
-
-void wait_after_fork(env_t *survivor)
-{
-    bool others = false;
-    for (env_t *env = env_list(); env; env = env->post.next) {
-        env->post.asleep = ENV_AWAKE;
-        env->post.nudgers = 0;
-        others |= env != survivor && env->post.in_use;
-    }
-    if (survivor)
-        survivor->source = NULL;
-    if (others)
-        table_for_each(NULL, stranded_withdraw, survivor);
 }

@@ -1,6 +1,6 @@
 /* The one way to block. A coroutine lists its reasons to wake and parks once.
  *
- *     wait_begin      checks cancellation and deadlines, and arms the timer
+ *     wait_begin      applies cancellation and deadlines, and arms the timer
  *     wait_enlist     joins a queue, under that queue's lock; any number of times
  *     wait_park       returns the result of the reason that won
  *
@@ -45,7 +45,8 @@ struct wait {
     uint8_t claim;
     bool plain; /* `own` is its only reason */
     bool timed;
-    int fd; /* for diagnostics */
+    uint8_t refusals; /* waits that cancellation or the deadline has refused: see refusal_pause */
+    int fd;           /* for diagnostics */
 
     /* The second cache line has all else that must be set up or looked at in the end. */
     struct timer *timer; /* in the pool, so that the wheel need not touch a page for each */
@@ -68,6 +69,7 @@ INLINE struct wait *wait_set_up(routine_t *co, void *memory)
     wait->claim = WAIT_CLAIMED;
     wait->plain = true;
     wait->timed = false;
+    wait->refusals = 0;
     wait->fd = -1;
     wait->other_count = wait->pins = 0;
     wait->scratch = wait->timer = NULL;
@@ -132,11 +134,18 @@ void *cleanup_find(const routine_t *co, cleanup_fn *fn);
 /* Memory that is not on a shared stack, valid until the next call. NULL if there is none. */
 void *wait_scratch(routine_t *co, size_t size);
 
-/* Returns 0, ETIMEDOUT, ECANCELED, EINTR or ENOMEM. After 0, call wait_park or wait_retract. */
+/* Returns 0, ETIMEDOUT, ECANCELED, EINTR or ENOMEM. After 0, call wait_park or wait_retract. It
+ * never switches, so the caller may hold a lock. A coroutine that keeps retrying a refused wait is
+ * given a short one now and then, whose error comes from wait_park. So no caller need pace its
+ * failures. */
 int wait_begin(env_t *env, const char *what, int64_t deadline);
 
-/* The error with which any wait would fail at once, or 0. */
+/* The error with which any wait would be refused, or 0. */
 int wait_check(const routine_t *co);
+
+/* wait_check for a call that gives up before it begins a wait. It may park, as a refused wait may.
+ */
+int wait_permit(env_t *env, const char *what);
 
 /* Says that the wait will enlist `waiters`, in place of its own one. */
 void wait_on_many(routine_t *co, struct waiter *waiters, size_t count);
@@ -321,8 +330,5 @@ void wait_interrupt(env_t *env, routine_t *co, int result);
 /* The same, if an alert calls for it. */
 void wait_heed_alerts(env_t *env, routine_t *co);
 void wait_expire_timers(env_t *env, int64_t now);
-
-/* In the child of a fork: takes the coroutines of every env but `survivor` out of all queues. */
-void wait_after_fork(env_t *survivor);
 
 #endif

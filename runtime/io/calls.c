@@ -46,6 +46,11 @@ static long call_tracked(const struct sys_call *call)
     case SYS_futex:
         return io_futex((uint32_t *)arg[0], (int)arg[1], arg[2], (void *)arg[3], (uint32_t *)arg[4],
                         arg[5]);
+    case SYS_futex_waitv:
+    case SYS_futex_wait:
+    case SYS_futex_wake:
+    case SYS_futex_requeue:
+        return io_futex2(call);
     case SYS_dup:
         return io_note_duplicate(sys_make(call), fd);
     case SYS_dup2:
@@ -305,7 +310,6 @@ static long call_on_helper(const struct sys_call *call)
             arg[1] == 1 ? sys(io_getevents, arg[0], 0, arg[2], arg[3], &zero) : 0, 0, "aio", call));
     case SYS_io_uring_enter:
         return io_uring_wait(call);
-    case SYS_futex_waitv:
     case SYS_syslog:
         return helper_call(LANE_ENDLESS, "kernel", call, 0);
     default:

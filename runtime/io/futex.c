@@ -1,5 +1,6 @@
 /* futex(2) on the address queues. A word that another process can reach must still go to the
  * kernel. */
+#include "base/linux.h"
 #include "core/handler.h"
 #include "core/wait.h"
 #include "io/helper.h"
@@ -46,12 +47,28 @@ static long futex_wait(const struct sys_call *call, uint32_t mask)
     return result == -EINTR || result == -ERESTART ? (timeout ? -EINTR : -ERESTART) : result;
 }
 
+/* Wakes parked waiters, and returns how many are known to have been woken. */
+static int parked_wake(uint32_t *word, uint32_t mask, int count)
+{
+    if (likely(!handler_depth))
+        return address_wake(word, mask, count);
+    address_wake_later(word);
+    return 0;
+}
+
+/* Follows the kernel's requeue. A handler wakes the waiters that it cannot move. */
+static int parked_requeue(uint32_t *from, uint32_t *to, int wakes, int moves)
+{
+    int woken = parked_wake(from, ADDRESS_ANY, wakes);
+    return handler_depth ? woken : woken + address_requeue(from, to, moves);
+}
+
 static long futex_wake(uint32_t *word, int private, uint32_t mask, int count)
 {
     if (!mask)
         return -EINVAL;
     count = max_of(count, 1);
-    int woken = handler_depth ? 0 : address_wake(word, mask, count);
+    int woken = parked_wake(word, mask, count);
     if (woken == count || (private && io_all_threads_are_coroutines))
         return woken;
     long more = sys(futex, word, FUTEX_WAKE_BITSET | private, count - woken, NULL, NULL, mask);
@@ -78,22 +95,98 @@ long io_futex(uint32_t *word, int operation, uint32_t value, const struct timesp
     case FUTEX_CMP_REQUEUE: {
         /* The kernel checks the arguments and the value, and moves its own waiters. */
         long count = sys_make(&call);
-        if (count >= 0 && !handler_depth) {
-            count += address_wake(word, ADDRESS_ANY, (int)value);
-            count += address_requeue(word, word2, (int)(intptr_t)timeout);
-        }
-        return count;
+        return count < 0 ? count
+                         : count + parked_requeue(word, word2, (int)value, (int)(intptr_t)timeout);
     }
     case FUTEX_WAKE_OP: {
         /* It does the arithmetic too, but does not say how the comparison went. A wake too many is
          * always allowed. */
         long count = sys_make(&call);
-        if (count >= 0 && !handler_depth)
-            count += address_wake(word, ADDRESS_ANY, max_of((int)value, 1)) +
-                     address_wake(word2, ADDRESS_ANY, max_of((int)(intptr_t)timeout, 1));
+        if (count >= 0)
+            count += parked_wake(word, ADDRESS_ANY, max_of((int)value, 1)) +
+                     parked_wake(word2, ADDRESS_ANY, max_of((int)(intptr_t)timeout, 1));
         return count;
     }
     default:
         return sys_make(&call);
     }
+}
+
+/* == The calls of Linux 5.16 and 6.7. The kernel sees each first, and so checks its arguments. ==
+ */
+
+/* The kernel's struct futex_waitv, which older headers lack. */
+struct futex_entry {
+    uint64_t value, address;
+    uint32_t flags, reserved;
+};
+
+static uint32_t *entry_word(const struct futex_entry *entry)
+{
+    return (uint32_t *)(uintptr_t)entry->address;
+}
+
+/* Returns the index of the word that was woken, or an error. */
+static long entries_park(env_t *env, const struct futex_entry *entries, size_t count, uint32_t mask,
+                         int64_t deadline)
+{
+    routine_t *co = env->current;
+    struct waiter *waiters = wait_scratch(co, count * sizeof *waiters);
+    int error = waiters ? wait_begin(env, "futex", max_of(deadline, 1)) : ENOMEM;
+    if (error)
+        return -error;
+    wait_on_many(co, waiters, count);
+    for (size_t i = 0; i < count && !error; i++) {
+        if (!address_enlist_waiter(env, entry_word(&entries[i]), mask, &waiters[i]))
+            error = ENOMEM;
+        else if (load_ordered(entry_word(&entries[i])) != entries[i].value)
+            error = EAGAIN;
+    }
+    if (error && wait_retract(env))
+        return -error;
+    error = wait_park(env);
+    for (size_t i = 0; i < count; i++)
+        if (waiter_won(&waiters[i]))
+            return (long)i;
+    return -error;
+}
+
+/* futex_wait and futex_waitv end their arguments with an absolute time and its clock. */
+static long entries_wait(const struct sys_call *call, int time_at,
+                         const struct futex_entry *entries, size_t count, uint32_t mask)
+{
+    const struct timespec *until = (const struct timespec *)call->arg[time_at];
+    if (!io_parks() || (until && !timespec_valid(until)))
+        return sys_make(call);
+    clockid_t clock = until ? (clockid_t)call->arg[time_at + 1] : CLOCK_MONOTONIC;
+    struct sys_call attempt = *call;
+    attempt.arg[time_at] = (long)&(struct timespec){0};
+    attempt.arg[time_at + 1] = clock;
+    long result;
+    while ((result = sys_make(&attempt)) == -EINTR)
+        continue;
+    if (result != -ETIMEDOUT)
+        return result;
+    for (size_t i = 0; i < count; i++)
+        if (!(entries[i].flags & FUTEX_PRIVATE_FLAG) && !memory_is_private(entry_word(&entries[i])))
+            return helper_call(LANE_ENDLESS, "futex", call, 0);
+    return entries_park(env_peek(), entries, count, mask,
+                        until ? deadline_at(clock, until) : NEVER);
+}
+
+long io_futex2(const struct sys_call *call)
+{
+    const long *arg = call->arg;
+    const struct futex_entry *entries = (const struct futex_entry *)arg[0];
+    if (call->number == SYS_futex_waitv)
+        return entries_wait(call, 3, entries, (unsigned)arg[1], ADDRESS_ANY);
+    if (call->number == SYS_futex_wait)
+        return entries_wait(call, 4, &(struct futex_entry){arg[1], arg[0], arg[3], 0}, 1, arg[2]);
+    long count = sys_make(call);
+    if (count < 0)
+        return count;
+    if (call->number == SYS_futex_wake)
+        return count + parked_wake((uint32_t *)arg[0], arg[1], max_of((int)arg[2] - (int)count, 0));
+    return count +
+           parked_requeue(entry_word(entries), entry_word(entries + 1), (int)arg[2], (int)arg[3]);
 }

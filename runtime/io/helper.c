@@ -266,7 +266,8 @@ static void job_run_here(routine_t *co, struct job *job)
 int job_run(struct job *job, const char *what, int *interrupted)
 {
     routine_t *co = routine_peek();
-    int error = wait_check(co);
+    env_settle_fork();
+    int error = wait_permit(co->env, what);
     if (interrupted)
         *interrupted = 0;
     if (!error && job_must_stay(job)) {

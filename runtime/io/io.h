@@ -92,6 +92,8 @@ long io_uring_wait(const struct sys_call *call);
 /* io/futex.c. Safe with hooks off. */
 long io_futex(uint32_t *word, int operation, uint32_t value, const struct timespec *timeout,
               uint32_t *word2, uint32_t value3);
+/* futex_waitv, futex_wait, futex_wake or futex_requeue. */
+long io_futex2(const struct sys_call *call);
 
 /* io/descriptor.c: keeping the table true. All are safe with hooks off. */
 long io_close(int fd);

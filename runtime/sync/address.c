@@ -25,6 +25,10 @@ static struct shard {
  * tests its condition, and a waker reads it after changing the condition, so one sees the other. */
 uint32_t address_queues[1 << ADDRESS_SHARD_BITS];
 
+/* For each shard, the address that a signal handler wants woken; or the shard's own, for several.
+ */
+static const void *deferred[count_of(shards)];
+
 static struct shard *shard_of(const void *address)
 {
     return &shards[address_hash(address) >> (64 - ADDRESS_SHARD_BITS)];
@@ -102,26 +106,31 @@ static struct address_queue *queue_obtain(struct shard *shard, const void *addre
     return *at;
 }
 
-int address_enlist(env_t *env, const void *address, uint32_t mask, const char *what,
-                   int64_t deadline)
+inline bool address_enlist_waiter(env_t *env, const void *address, uint32_t mask,
+                                  struct waiter *waiter)
 {
-    int error = wait_begin(env, what, deadline);
-    if (error)
-        return error;
     struct shard *shard = shard_of(address);
     spin_t *held = lock_take(&shard->lock, env->holder);
     struct address_queue *queue = queue_obtain(shard, address);
     if (queue)
-        wait_enlist(&queue->queue, held, &env->current->wait->own, (void *)(uintptr_t)mask);
+        wait_enlist(&queue->queue, held, waiter, (void *)(uintptr_t)mask);
     spin_drop(held);
 #ifndef __x86_64__
     /* The caller's test may be a relaxed load of libc's, which could pass the raising of the count.
      */
     __atomic_thread_fence(__ATOMIC_SEQ_CST);
 #endif
-    if (!queue)
-        wait_retract(env);
-    return queue ? 0 : ENOMEM;
+    return queue;
+}
+
+int address_enlist(env_t *env, const void *address, uint32_t mask, const char *what,
+                   int64_t deadline)
+{
+    int error = wait_begin(env, what, deadline);
+    if (error || address_enlist_waiter(env, address, mask, &env->current->wait->own))
+        return error;
+    wait_retract(env);
+    return ENOMEM;
 }
 
 bool address_retract(env_t *env)
@@ -210,22 +219,48 @@ void address_table_abandon(void)
     memset(address_queues, 0, sizeof address_queues);
 }
 
-void address_wake_marked(uint32_t mask)
+/* With `marked`, it passes over the addresses whose oldest waiter has the mask ADDRESS_ANY. */
+static void shard_wake(struct shard *shard, uint32_t mask, bool marked)
 {
     env_t *env = env_peek();
-    for (struct shard *shard = shards; shard < shards + count_of(shards); shard++) {
-        if (!load_ordered(count_of_shard(shard)))
-            continue;
-        struct woken woken = {0};
-        spin_t *held = lock_take(&shard->lock, holder_of(env));
-        for (size_t i = 0; i < shard->bucket_count; i++) {
-            for (struct address_queue *at = shard->buckets[i]; at; at = at->next) {
-                struct link *first = at->queue.first;
-                if (first && (uintptr_t)waiter_of(first)->data != ADDRESS_ANY)
-                    queue_claim(env, &at->queue, mask, INT32_MAX, &woken);
-            }
+    struct woken woken = {0};
+    spin_t *held = lock_take(&shard->lock, holder_of(env));
+    for (size_t i = 0; i < shard->bucket_count; i++) {
+        for (struct address_queue *at = shard->buckets[i]; at; at = at->next) {
+            struct link *first = at->queue.first;
+            if (first && (!marked || (uintptr_t)waiter_of(first)->data != ADDRESS_ANY))
+                queue_claim(env, &at->queue, mask, INT32_MAX, &woken);
         }
-        spin_drop(held);
-        woken_wake(env, &woken, 0);
+    }
+    spin_drop(held);
+    woken_wake(env, &woken, 0);
+}
+
+void address_wake_marked(uint32_t mask)
+{
+    for (struct shard *shard = shards; shard < shards + count_of(shards); shard++)
+        if (load_ordered(count_of_shard(shard)))
+            shard_wake(shard, mask, true);
+}
+
+void address_wake_later(const void *address)
+{
+    if (!address_may_have_waiters(address))
+        return;
+    struct shard *shard = shard_of(address);
+    const void **slot = &deferred[shard - shards], *present = NULL;
+    if (!compare_swap(slot, &present, address) && present != address)
+        store_ordered(slot, shard);
+    env_request_all(REQUEST_CALL);
+}
+
+void address_wake_deferred(void)
+{
+    for (size_t i = 0; i < count_of(shards); i++) {
+        const void *address = load_ordered(&deferred[i]) ? exchange(&deferred[i], NULL) : NULL;
+        if (address == &shards[i])
+            shard_wake(&shards[i], ADDRESS_ANY, false);
+        else if (address)
+            address_wake(address, ADDRESS_ANY, INT32_MAX);
     }
 }

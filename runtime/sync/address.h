@@ -7,10 +7,15 @@
 
 #define ADDRESS_ANY UINT32_MAX
 
+struct waiter;
+
 /* wait_begin and wait_enlist. Test the condition after this, then call wait_park, or
  * address_retract if there is no need to wait. A waker's `mask` must share a bit with this one. */
 int address_enlist(env_t *env, const void *address, uint32_t mask, const char *what,
                    int64_t deadline);
+
+/* wait_enlist alone, for a wait on many. False if memory has run out. */
+bool address_enlist_waiter(env_t *env, const void *address, uint32_t mask, struct waiter *waiter);
 
 /* Returns whether a wake had already been spent on the caller. */
 bool address_retract(env_t *env);
@@ -22,6 +27,11 @@ int address_wait(env_t *env, const uint32_t *word, uint32_t value, uint32_t mask
 /* Wakes up to `count` waiters, and returns how many. Change the condition first, with an atomic
  * read-modify-write or a sequentially consistent store. */
 int address_wake(const void *address, uint32_t mask, int count);
+
+/* address_wake for a signal handler, which may have interrupted the holder of a lock. The next loop
+ * to run address_wake_deferred wakes all waiters of the address, and possibly some others. */
+void address_wake_later(const void *address);
+void address_wake_deferred(void);
 
 /* Moves up to `count` waiters to another address, and returns how many. */
 int address_requeue(const void *from, const void *to, int count);

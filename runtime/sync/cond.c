@@ -74,12 +74,8 @@ int co_cond_wait(stCoCond_t *cond, co_mutex_t *mutex, co_time_t timeout)
     spin_t *held = waitq_lock(env, &cond->queue);
     wait_enlist(&cond->queue.waiters, held, &co->wait->own, NULL);
     spin_drop(held);
-    co_mutex_unlock(mutex);
+    mutex_lend(mutex, co);
     error = wait_park(env);
-
-    bool shielded = co_shield(true);
-    while (co_mutex_lock(mutex, CO_FOREVER) == ETIMEDOUT)
-        continue; /* co_resume ended that wait */
-    co_shield(shielded);
+    mutex_take_back(mutex, co);
     return error;
 }

@@ -6,6 +6,10 @@
 struct co_sem {
     struct waitq queue;
     unsigned count; /* 0 while anyone waits: a unit goes straight to the oldest waiter */
+    /* A waiter that has been granted a unit gives it back if it is released before it runs. So
+     * after co_sem_free, the last such waiter frees the memory. */
+    unsigned grants;
+    bool freed;
 };
 
 struct co_waitgroup {
@@ -23,22 +27,43 @@ co_sem_t *co_sem_alloc(unsigned count)
 
 int co_sem_free(co_sem_t *sem)
 {
-    return object_free(sem, sizeof *sem, NULL);
+    if (!sem)
+        return EINVAL;
+    spin_t *held = waitq_lock(env_peek(), &sem->queue);
+    bool deferred = sem->freed = sem->grants && !waitq_peek(&sem->queue.waiters, NULL);
+    spin_drop(held);
+    return deferred ? 0 : object_free(sem, sizeof *sem, NULL);
+}
+
+static void grant_settle(env_t *env, co_sem_t *sem)
+{
+    spin_t *held = waitq_lock(env, &sem->queue);
+    bool last = --sem->grants == 0 && sem->freed;
+    spin_drop(held);
+    if (unlikely(last))
+        object_free(sem, sizeof *sem, NULL);
 }
 
 static void unit_give_back(routine_t *co, void *sem)
 {
-    if (!co->ctx.result)
+    if (!co->ctx.result) {
         co_sem_post(sem);
+        grant_settle(co->env, sem);
+    }
 }
 
 int co_sem_wait(co_sem_t *sem, co_time_t timeout)
 {
     OBJECT_ENTER(sem);
-    if (!sem->count)
-        return wait_for_grant(env, &sem->queue, held, "semaphore", timeout, NULL, unit_give_back);
-    sem->count--;
-    return object_leave(held, 0);
+    if (sem->count) {
+        sem->count--;
+        return object_leave(held, 0);
+    }
+    routine_t *co = env->current;
+    int error = wait_for_grant(env, &sem->queue, held, "semaphore", timeout, NULL, unit_give_back);
+    if (!error)
+        grant_settle(co->env, sem);
+    return error;
 }
 
 int co_sem_post(co_sem_t *sem)
@@ -47,7 +72,7 @@ int co_sem_post(co_sem_t *sem)
     if (sem->count == UINT_MAX)
         return object_leave(held, EOVERFLOW);
     struct waiter *waiter = waitq_claim(env, &sem->queue.waiters);
-    sem->count += !waiter;
+    ++*(waiter ? &sem->grants : &sem->count);
     spin_drop(held);
     if (waiter)
         wait_wake(env, waiter->co, 0);

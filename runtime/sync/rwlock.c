@@ -10,6 +10,9 @@ struct co_rwlock {
     size_t contenders; /* waiting, or on their way out after giving up */
     routine_t *writer;
     uint32_t writer_version; /* its slot may be reused while the lock is still held */
+    /* How many have let go of a mutex for co_cond_wait and not taken it back; its holder changes
+     * this. `deserters` of them were released and never will; the queue's lock guards that. */
+    uint32_t returners, deserters;
 };
 
 struct co_mutex {
@@ -138,7 +141,7 @@ co_rwlock_t *co_rwlock_alloc(void)
 int co_rwlock_free(co_rwlock_t *lock)
 {
     OBJECT_ENTER(lock);
-    bool busy = lock->holders || lock->contenders;
+    bool busy = lock->holders || lock->contenders || lock->returners != lock->deserters;
     spin_drop(held);
     return busy ? EBUSY : object_free(lock, sizeof *lock, NULL);
 }
@@ -185,4 +188,30 @@ int co_mutex_unlock(co_mutex_t *mutex)
 bool mutex_is_held_by(const co_mutex_t *mutex, const routine_t *co)
 {
     return is_writer(&mutex->lock, co);
+}
+
+static void mutex_desert(routine_t *co, void *arg)
+{
+    co_rwlock_t *lock = arg;
+    spin_t *held = waitq_lock(co->env, &lock->queue);
+    lock->deserters++;
+    spin_drop(held);
+}
+
+void mutex_lend(co_mutex_t *mutex, routine_t *co)
+{
+    cleanup_push(co, mutex_desert, mutex);
+    mutex->lock.returners++;
+    co_mutex_unlock(mutex);
+}
+
+void mutex_take_back(co_mutex_t *mutex, routine_t *co)
+{
+    bool shielded = co_shield(true);
+    /* co_resume can end the wait. */
+    while (co_mutex_lock(mutex, CO_FOREVER) == ETIMEDOUT)
+        continue;
+    co_shield(shielded);
+    mutex->lock.returners--;
+    cleanup_pop(co);
 }

@@ -113,7 +113,7 @@ static int cases_wait(routine_t *co, const co_case_t *cases, int count, struct w
         error = on_descriptor(&cases[i]) ? EBADF : error;
         *chosen = i;
     }
-    return error == ETIMEDOUT && until != deadline ? EAGAIN : error;
+    return until != deadline && wait_timed_out(co, error) ? EAGAIN : error;
 }
 
 int co_select(const co_case_t *cases, int count, co_time_t timeout, int *chosen)

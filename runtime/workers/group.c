@@ -11,6 +11,8 @@
 #include <limits.h>
 #include <sched.h>
 
+#define SHORTAGE_PAUSE (10 * MILLISECOND)
+
 static size_t group_size(int count)
 {
     return sizeof(co_workers_t) + count * sizeof(struct worker);
@@ -26,6 +28,45 @@ static void count_await(uint32_t *count, uint32_t target)
 {
     for (uint32_t now; (now = load_ordered(count)) != target;)
         kthread_sleep(count, now, NEVER);
+}
+
+static void *worker_finish(struct worker *worker, env_t *env)
+{
+    co_workers_t *group = worker->group;
+    if (env)
+        env->started = INT_MAX; /* tasks have moved, so the thread must look for leftovers */
+    count_down(&group->running);
+    address_wake(&group->running, ADDRESS_ANY, 1);
+    return NULL;
+}
+
+static void successor_start(env_t *env);
+
+static void *worker_serve(struct worker *worker)
+{
+    env_bequeath(successor_start);
+    worker_run(worker);
+    return worker_finish(worker, worker->env);
+}
+
+static void *successor_main(void *arg)
+{
+    struct worker *worker = arg;
+    co_workers_t *group = worker->group;
+    REAL(pthread_join)(worker->thread, NULL);
+    worker->thread = pthread_self();
+    while (!env_adopt(worker->env) || !overflow_watch(worker->env))
+        kthread_sleep(&(uint32_t){0}, 0, deadline_after(SHORTAGE_PAUSE));
+    if (group->on_start)
+        group->on_start(worker->number, group->on_start_arg);
+    return worker_serve(worker);
+}
+
+/* A task has ended the worker's thread. Other tasks may need this worker, so it gets a new one. */
+static void successor_start(env_t *env)
+{
+    for (pthread_t thread; kthread_start(KTHREAD_WORKER, successor_main, worker_of(env), &thread);)
+        kthread_sleep(&(uint32_t){0}, 0, deadline_after(SHORTAGE_PAUSE));
 }
 
 /* `starting` falls twice for each thread: when it has its env, and after on_start. No worker runs
@@ -46,14 +87,10 @@ static void *worker_main(void *arg)
         group->on_start(worker->number, group->on_start_arg);
     count_down(&group->starting);
     if (usable)
-        worker_run(worker);
-    else if (env)
-        env->source = NULL;
+        return worker_serve(worker);
     if (env)
-        env->started = INT_MAX; /* tasks have moved, so the thread must look for leftovers */
-    fetch_add(&group->running, -1);
-    address_wake(&group->running, ADDRESS_ANY, 1);
-    return NULL;
+        env->source = NULL;
+    return worker_finish(worker, env);
 }
 
 static void group_free(co_workers_t *group, int first_thread, int threads)
@@ -72,8 +109,11 @@ int group_start(co_workers_t **out, int count, env_t *first, env_t *(*make_env)(
     co_workers_t *group = pool_zalloc(group_size(count));
     if (!group)
         return ENOMEM;
-    *group = (co_workers_t){
-        .count = count, .make_env = make_env, .on_start = on_start, .on_start_arg = arg};
+    *group = (co_workers_t){.count = count,
+                            .epoch = spin_epoch,
+                            .make_env = make_env,
+                            .on_start = on_start,
+                            .on_start_arg = arg};
     int threads = 0, error = 0;
     for (int i = 0; i < count && !error; i++) {
         struct worker *worker = &group->workers[i];
@@ -128,6 +168,7 @@ int co_workers_create_with(co_workers_t **workers, int count, void (*on_start)(i
     /* While this may still be the only thread, registering for membarrier is quick. */
     if (!env_get())
         return ENOMEM;
+    env_settle_fork();
     return group_start(workers, count ? count : usable_cpus(), NULL, guarded_env, on_start, arg);
 }
 
@@ -136,11 +177,19 @@ int co_workers_create(co_workers_t **workers, int count)
     return co_workers_create_with(workers, count, NULL, NULL);
 }
 
+/* Whether this is the child of a fork, which has none of the group's threads. */
+static bool group_is_left_behind(const co_workers_t *group)
+{
+    return group->epoch != spin_epoch;
+}
+
 int co_workers_spawn(co_workers_t *workers, co_task_t *task, const stCoRoutineAttr_t *attr,
                      void *(*fn)(void *), void *arg)
 {
     if (!workers)
         return EINVAL;
+    if (unlikely(group_is_left_behind(workers)))
+        return EOWNERDEAD;
     env_t *env = env_get();
     return env ? worker_spawn(workers, env, task, attr, fn, arg) : ENOMEM;
 }
@@ -160,6 +209,8 @@ int co_workers_destroy(co_workers_t *workers)
 {
     if (!workers)
         return EINVAL;
+    if (group_is_left_behind(workers))
+        return 0;
     routine_t *co = routine_peek();
     struct worker *self = worker_of(env_peek());
     if (self && self->group == workers)
@@ -176,6 +227,7 @@ int co_workers_destroy(co_workers_t *workers)
                 co_sleep(MILLISECOND);
         co_shield(shielded);
     }
+    count_await(&workers->running, 0);
     group_free(workers, 0, workers->count);
     return 0;
 }

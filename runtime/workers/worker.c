@@ -10,7 +10,7 @@
 /* About what it costs to sleep and be woken. */
 #define SEARCH_TIME (30 * MICROSECOND)
 #define AGING_INTERVAL MILLISECOND
-enum { STEAL_MAX = 128, PAUSES_PER_LOOK = 32 };
+enum { STEAL_MAX = 128, ADMIT_MAX = 128, PAUSES_PER_LOOK = 32 };
 
 struct worker *worker_of(const env_t *env)
 {
@@ -63,11 +63,17 @@ INLINE bool worker_push(struct worker *worker, enum worker_ring ring, routine_t 
     return pushed;
 }
 
-/* Under the lock. */
-INLINE routine_t *pop_fresh(struct worker *worker)
+/* The caller holds the worker's lock. */
+static routine_t *pop_resumed(struct worker *worker)
+{
+    struct ring *resumed = &worker->rings[RING_RESUMED];
+    return resumed->count ? ring_pop_oldest(resumed) : NULL;
+}
+
+/* The caller holds the worker's lock. */
+static inline routine_t *pop_fresh(struct worker *worker)
 {
     struct ring *spawned = &worker->rings[RING_SPAWNED], *arrived = &worker->rings[RING_ARRIVED];
-    worker->took_fresh = true;
     if (likely(spawned->count && !worker->aging))
         return ring_pop_newest(spawned);
     if (spawned->count && (worker->aging_spawned || !arrived->count))
@@ -82,29 +88,64 @@ static routine_t *source_take(env_t *env)
         return NULL;
     struct ring *resumed = &worker->rings[RING_RESUMED];
     spin_take(&worker->lock);
+    worker->took_fresh |= !resumed->count;
     routine_t *co = resumed->count ? ring_pop_oldest(resumed) : pop_fresh(worker);
     spin_drop(&worker->lock);
     return co;
 }
 
-static void admit(struct worker *worker, bool fresh_too)
+/* Moves up to `count` tasks to the run queue, and returns the last of them or NULL. */
+static routine_t *admit(struct worker *worker, routine_t *(*pop)(struct worker *), size_t count)
 {
-    if (!worker_queued(worker))
-        return;
-    struct ring *resumed = &worker->rings[RING_RESUMED];
+    routine_t *last = NULL;
     spin_take(&worker->lock);
-    routine_t *old = resumed->count ? ring_pop_oldest(resumed) : NULL;
-    routine_t *fresh = fresh_too ? pop_fresh(worker) : NULL;
+    for (routine_t *co; count && (co = pop(worker)); count--)
+        queue_push(&worker->env->runnable, last = co);
     spin_drop(&worker->lock);
-    if (old)
-        queue_push(&worker->env->runnable, old);
-    if (fresh)
-        queue_push(&worker->env->runnable, fresh);
+    return last;
+}
+
+/* A task that has run may be on another thread by now, or gone; then any value read means yes. */
+static NO_TSAN bool batch_has_run(const struct admission *batch)
+{
+    return !batch->last || batch->last->version != batch->last_id >> 32 ||
+           batch->last->switches != batch->last_switches;
+}
+
+/* Lets some of `waiting` tasks past a run queue that does not empty. Nobody can steal them from
+ * there, so a batch doubles only once the one before has run, and leaves half for thieves. */
+static void admit_batch(struct worker *worker, struct admission *batch,
+                        routine_t *(*pop)(struct worker *), size_t waiting)
+{
+    if (!waiting) {
+        batch->size = 0;
+    } else if (!batch_has_run(batch)) {
+        admit(worker, pop, 1);
+    } else {
+        size_t size = min_of(2 * batch->size, min_of(waiting / 2, ADMIT_MAX));
+        size = max_of(size, 1);
+        routine_t *last = admit(worker, pop, size);
+        *batch = last ? (struct admission){size, last, routine_id(last), last->switches}
+                      : (struct admission){0};
+    }
+}
+
+static size_t resumed_count(const struct worker *worker)
+{
+    return load_relaxed(&worker->rings[RING_RESUMED].count);
+}
+
+static size_t fresh_count(const struct worker *worker)
+{
+    return load_relaxed(&worker->rings[RING_SPAWNED].count) +
+           load_relaxed(&worker->rings[RING_ARRIVED].count);
 }
 
 static void source_admit(env_t *env)
 {
-    admit(worker_of(env), true);
+    struct worker *worker = worker_of(env);
+    admit_batch(worker, &worker->resumed, pop_resumed, resumed_count(worker));
+    admit_batch(worker, &worker->fresh, pop_fresh, fresh_count(worker));
 }
 
 static bool source_offer(env_t *env, routine_t *co)
@@ -254,7 +295,7 @@ static void group_check_done(co_workers_t *group)
 static bool search(struct worker *worker, int64_t until)
 {
     co_workers_t *group = worker->group;
-    while (!has_work(worker) && !steal(worker)) {
+    while (worker->env->source && !has_work(worker) && !steal(worker)) {
         if (load_relaxed(&group->idle_count) == group->count - 1 ||
             worker->env->round_began > until)
             return false;
@@ -307,14 +348,21 @@ static void round_begin(struct worker *worker)
 {
     env_t *env = worker->env;
     loop_gather(env, AT_ONCE);
+    if (unlikely(!env->source))
+        return;
     if (env->round_began - worker->aged_at > AGING_INTERVAL) {
         worker->aged_at = env->round_began;
         worker->aging = true;
         worker->aging_spawned ^= true;
-        worker->took_fresh = false;
     }
-    if (env->runnable.first || !worker->took_fresh)
-        admit(worker, !worker->took_fresh);
+    /* A loop that reaches its rings by itself needs no batches. */
+    if (worker->took_fresh)
+        worker->fresh = worker->resumed = (struct admission){0};
+    bool starving = !worker->took_fresh || worker->aged_at == env->round_began;
+    if (env->runnable.first || starving)
+        admit_batch(worker, &worker->resumed, pop_resumed, resumed_count(worker));
+    if (starving)
+        admit_batch(worker, &worker->fresh, pop_fresh, fresh_count(worker));
     worker->took_fresh = false;
     if (!has_work(worker))
         find_work(worker);
@@ -340,7 +388,7 @@ void worker_run(struct worker *worker)
             round_begin(worker);
         loop_dispatch(env);
     }
-    /* The child of a fork has no group, and only this worker's started tasks. */
+    /* The child of a fork from outside any task has no group, and only the started tasks. */
     if (!env->source)
         loop_run(env, NULL, NULL);
     env->source = NULL;

@@ -19,6 +19,13 @@ enum worker_ring {
     RINGS,
 };
 
+/* The last batch that a busy worker moved from its rings to its run queue. */
+struct admission {
+    size_t size;
+    routine_t *last;
+    uint64_t last_id, last_switches; /* as they were then */
+};
+
 struct worker {
     struct run_source source;
     co_workers_t *group;
@@ -29,6 +36,7 @@ struct worker {
     bool aging_spawned; /* whose turn it is */
     bool took_fresh;    /* in this round */
     int64_t aged_at;
+    struct admission fresh, resumed;
     uint64_t spawned, steals;
     int64_t born, idle_time, idle_since;
 
@@ -41,6 +49,7 @@ struct worker {
 struct co_workers {
     int count;
     bool closing, done;
+    spin_t epoch; /* spin_epoch in the process that has its threads */
     env_t *(*make_env)(void);
     void (*on_start)(int, void *);
     void *on_start_arg;

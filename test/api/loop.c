@@ -153,15 +153,24 @@ STACK_TEST(timers_are_never_early)
     EXPECT_EQ(loop_stats().tasks, count);
 }
 
-NATIVE_TEST(timers_are_finer_than_a_millisecond)
+/* The kernel's own sleeps, taken in turn with ours, show how many a busy machine makes late. */
+NATIVE_TEST_LOOP(timers_are_finer_than_a_millisecond, 2)
 {
-    co_time_t taken = HOUR;
-    for (int attempt = 0; attempt < 1000 && taken >= CO_USEC(900); attempt++) {
+    enum { PROMPT = 200 };
+    int ends[2], ours = 0;
+    EXPECT_OK(pipe(ends));
+    if (_i) /* The loop sleeps in epoll from now on. */
+        EXPECT_EQ(co_select(&(co_case_t){.op = CO_READABLE, .fd = ends[0]}, 1, 1, &(int){0}),
+                  ETIMEDOUT);
+    for (int kernels = 0; kernels < PROMPT;) {
         co_time_t begin = co_now();
         EXPECT_OK(co_sleep(CO_USEC(100)));
-        taken = co_now() - begin;
+        co_time_t middle = co_now();
+        EXPECT_OK(usleep(100));
+        ours += middle - begin < CO_USEC(600);
+        kernels += co_now() - middle < CO_USEC(600);
     }
-    EXPECT_LE(taken, CO_USEC(900));
+    EXPECT_LE(PROMPT * 3 / 4, ours);
 }
 
 static co_time_t origin;

@@ -77,7 +77,7 @@ SCENARIO(read_that_misses_the_cache_parks)
     for (spelling = 0; spelling < OFFSET_READS + READS - SOCKET_READS; spelling++) {
         expect_case("spelling", (char[]){'a' + spelling, 0});
         if (can_evict())
-            expect_parks_sometimes(evict, read_piece);
+            expect_parks_unless_done(evict, read_piece);
         read_piece();
     }
 }
@@ -136,7 +136,7 @@ SCENARIO_LOOP(fsync_parks, 2)
 {
     file = temporary_file();
     spelling = variant;
-    expect_parks_sometimes(dirty, flush);
+    expect_parks_unless_done(dirty, flush);
     EXPECT_FAILS(fsync(link_open(PIPE).in), EINVAL);
     EXPECT_FAILS(fdatasync(900), EBADF);
 }

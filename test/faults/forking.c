@@ -48,7 +48,6 @@ NATIVE_TEST(a_child_is_whole_whatever_another_thread_was_doing)
 }
 
 static int gate[2];
-static pid_t child = -1;
 
 static void *wait_at_gate(void *unused)
 {
@@ -56,22 +55,22 @@ static void *wait_at_gate(void *unused)
     return unused;
 }
 
-static void *fork_and_open_gate(void *unused)
+static void *offload_the_wait(void *unused)
 {
-    child = fork();
-    if (child)
-        EXPECT_EQ(write(gate[1], "x", 1), 1);
-    return unused;
+    return AS_POINTER(co_offload(wait_at_gate, unused, NULL));
 }
 
-NATIVE_TEST(a_job_that_main_waits_for_fails_in_the_child)
+NATIVE_TEST(a_job_that_a_task_waits_for_fails_in_the_child)
 {
     EXPECT_OK(pipe(gate));
-    spawn(NULL, fork_and_open_gate, NULL);
-    int status, error = co_offload(wait_at_gate, NULL, NULL);
+    co_task_t task = spawn(NULL, offload_the_wait, NULL);
+    settle();
+    pid_t child = fork();
     if (child == 0)
-        _exit(error);
-    EXPECT_OK(error);
+        _exit((int)join(task));
+    int status;
     EXPECT_EQ(waitpid(child, &status, 0), child);
     EXPECT_EQ(status, W_EXITCODE(EINTR, 0));
+    EXPECT_EQ(write(gate[1], "x", 1), 1);
+    EXPECT_OK(join(task));
 }

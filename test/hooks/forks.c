@@ -1,51 +1,10 @@
-/* A child has a loop of its own, and copies of the forking thread's coroutines. */
+/* A child has a loop of its own, and shares no wait with its parent. */
 #include "test/hooks/hooks.h"
 
 #include <sys/wait.h>
 
 static link_t shared;
-static actor_t reader, sleeper;
 static int finished;
-
-static void read_then_count(int fd)
-{
-    receive_text(fd, "x");
-    finished++;
-}
-
-static void sleep_then_count(int ms)
-{
-    EXPECT_OK(usleep(ms * 1000));
-    finished++;
-}
-
-static void finish_both(int fd)
-{
-    send_text(fd, "x");
-    actor_join(reader);
-    actor_join(sleeper);
-    EXPECT_EQ(finished, 2);
-}
-
-SCENARIO_LOOP(parked_tasks_go_on_in_both_processes, 2)
-{
-    shared = link_open(TCP);
-    reader = actor_start(read_then_count, shared.in);
-    await_parked(reader);
-    sleeper = actor_start(sleep_then_count, SHORT_MS);
-    co_sched_yield();
-    /* With hooks off this thread stands still, so that only the child's reader gets its byte. */
-    co_disable_hook_sys();
-    pid_t child = MUST(variant ? _Fork() : fork());
-    if (!child) {
-        finish_both(shared.out);
-        _exit(0);
-    }
-    child_join(child);
-    co_enable_hook_sys();
-    EXPECT_LT(finished, 2);
-    finish_both(shared.out);
-}
 
 static void close_and_run_the_loop(int fd)
 {
@@ -104,30 +63,6 @@ SCENARIO(child_starts_helper_threads_of_its_own)
     use_helper_threads(0);
     child_join(child_start(use_helper_threads, 0));
     use_helper_threads(0);
-}
-
-static held_child_t awaited;
-
-static void reap_awaited(int parent)
-{
-    pid_t reaped = waitpid(awaited.pid, NULL, 0);
-    EXPECT_EQ(reaped, getpid() == parent ? awaited.pid : -1);
-}
-
-static void join_reader(int number)
-{
-    (void)number;
-    actor_join(reader);
-}
-
-SCENARIO(copy_of_a_task_that_waits_for_a_child_is_not_left_hanging)
-{
-    awaited = child_hold(NULL, 0);
-    reader = actor_start(reap_awaited, getpid());
-    await_parked(reader);
-    child_join(child_start(join_reader, 0));
-    send_text(awaited.release, "x");
-    actor_join(reader);
 }
 
 static pthread_mutex_t guard = PTHREAD_MUTEX_INITIALIZER;

@@ -9,7 +9,4 @@ void flows_run(flow_fn first, int workers);
 void flow_start(flow_fn fn, void *arg);
 /* Runs fn(arg) beside the caller for a moment, then cancels it and waits for it. */
 void flow_run_and_cancel(flow_fn fn, void *arg, unsigned microseconds);
-/* In the child of a fork: from now on the caller runs alone. */
-void flow_be_alone(void);
-
 #endif

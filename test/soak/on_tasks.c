@@ -35,8 +35,3 @@ void flow_run_and_cancel(flow_fn fn, void *arg, unsigned microseconds)
     require(co_cancel(task));
     require(co_join(task, NULL));
 }
-
-void flow_be_alone(void)
-{
-    co_disable_hook_sys();
-}

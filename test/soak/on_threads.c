@@ -35,7 +35,3 @@ void flow_run_and_cancel(flow_fn fn, void *arg, unsigned microseconds)
     if (pthread_cancel(thread) || pthread_join(thread, NULL))
         errx(1, "cannot cancel a thread");
 }
-
-void flow_be_alone(void)
-{
-}

@@ -45,7 +45,6 @@ static void echo_one_byte_from_a_child(int fd)
 {
     pid_t child = fork();
     if (child == 0) {
-        flow_be_alone();
         char byte;
         if (read(fd, &byte, 1) == 1)
             send_whole(fd, &byte, 1);

@@ -6,6 +6,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 typedef struct {
@@ -117,17 +118,32 @@ void witness_confirm(const char *file, int line, int least_ms)
     witness_finish();
 }
 
-void expect_parks_sometimes(void (*prepare)(void), void (*call)(void))
+static long times_thread_has_slept(void)
 {
-    for (int attempt = 0; attempt < 100; attempt++) {
-        if (prepare)
-            prepare();
+    struct rusage usage;
+    EXPECT_OK(getrusage(RUSAGE_THREAD, &usage));
+    return usage.ru_nvcsw;
+}
+
+void expect_parks_unless_done(void (*prepare)(void), void (*call)(void))
+{
+    int parks = 0, stalls = 0;
+    for (int attempt = 0; attempt < 20 || !parks; attempt++) {
+        if (attempt == 100)
+            FAIL("no other actor ran during any of 100 calls");
+        prepare();
         witness_start();
+        long before = times_thread_has_slept();
         call();
-        if (witness_finish())
-            return;
+        bool slept = times_thread_has_slept() != before;
+        if (witness_finish()) {
+            parks++;
+            continue;
+        }
+        /* A page fault or a contended lock may put the thread to sleep too, but seldom. */
+        if (slept && ++stalls > 2)
+            FAIL("the call held up its thread");
         /* Attempts made back to back meet the same state of the kernel's scheduler and cache. */
         usleep(2000);
     }
-    FAIL("no other actor ran during any of 100 calls");
 }

@@ -34,8 +34,9 @@ void witness_confirm(const char *file, int line, int least_ms);
 /* Waits for the cues, and tells whether the witness had run. */
 bool witness_finish(void);
 
-/* For work handed to a helper thread, which may finish before its caller has had time to park. */
-void expect_parks_sometimes(void (*prepare)(void), void (*call)(void));
+/* For work handed to a helper thread, which may finish before its caller has had time to park. Over
+ * many calls, the thread must not sleep in the kernel without letting the witness run. */
+void expect_parks_unless_done(void (*prepare)(void), void (*call)(void));
 
 #ifdef __cplusplus
 }

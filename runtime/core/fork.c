@@ -1,0 +1,104 @@
+#include "core/fork.h"
+
+#include "core/loop.h"
+#include "core/table.h"
+#include "core/task.h"
+#include "core/wait.h"
+
+#include <string.h>
+
+struct survivors {
+    env_t *env;
+    bool siblings;
+};
+
+/* Whether `co` is the running coroutine or one of its resumers. */
+static bool is_caller(const env_t *env, const routine_t *co)
+{
+    const routine_t *at = env->current;
+    while (at && at != co && at != env->main)
+        at = at->resumer;
+    return at == co;
+}
+
+static bool survives(const routine_t *co, const struct survivors *survivors)
+{
+    return co->env == survivors->env &&
+           (survivors->siblings || (co->state == ROUTINE_RUNNING && is_caller(co->env, co)));
+}
+
+/* A thread that was left behind may have been changing the queue, so only `next` is trusted. */
+static void queue_purge(struct list *queue, const struct survivors *survivors)
+{
+    if (!queue)
+        return;
+    struct list all = *queue;
+    queue->first = NULL;
+    list_for_each(link, &all) {
+        if (survives(waiter_of(link)->co, survivors))
+            list_push(queue, link);
+        else
+            waiter_of(link)->queue = NULL;
+    }
+}
+
+/* Its timer stays in a wheel that is about to be emptied, or that nobody will look at again. */
+static void leave_queues(routine_t *co, void *survivors)
+{
+    if (survives(co, survivors))
+        return;
+    struct wait *wait = co->wait;
+    if (wait) {
+        queue_purge(wait->own.queue, survivors);
+        for (size_t i = 0; i < wait->other_count; i++)
+            queue_purge(wait->others[i].queue, survivors);
+        wait->claim = WAIT_CLAIMED;
+        wait->other_count = 0;
+        wait->own.queue = NULL;
+        wait->timed = false;
+        wait->plain = true;
+    }
+    if (co->state == ROUTINE_PARKED)
+        co->ctx.result = ETIMEDOUT; /* in case the child resumes it */
+    if (co->state == ROUTINE_PARKED || co->state == ROUTINE_RUNNABLE)
+        routine_set_state(co, ROUTINE_SUSPENDED);
+}
+
+static void end_task(routine_t *co, void *arg)
+{
+    const struct survivors *survivors = arg;
+    env_t *env = survivors->env;
+    if (co->flags & ROUTINE_TASK && !survives(co, survivors) && !(env && co == env->driver))
+        task_leave_behind(env, co);
+}
+
+static void loop_empty(env_t *env)
+{
+    env->runnable = (struct run_queue){NULL, &env->runnable.first};
+    env->starved = (struct run_queue){NULL, &env->starved.first};
+    env->left = env->post.woken = NULL;
+    env->parked = 0;
+    if (env->timers.used_words)
+        memset(&env->timers, 0, sizeof env->timers);
+    if (env->driver && !is_caller(env, env->driver))
+        loop_take_over(env);
+}
+
+void fork_leave_behind(env_t *env, bool keep_siblings)
+{
+    struct survivors survivors = {env, keep_siblings};
+    bool any = !keep_siblings;
+    for (env_t *at = env_list(); at; at = at->post.next) {
+        at->post.asleep = ENV_AWAKE;
+        at->post.nudgers = 0;
+        any |= at != env && at->post.in_use;
+    }
+    if (env)
+        env->source = NULL;
+    if (!any)
+        return;
+    table_for_each(NULL, leave_queues, &survivors);
+    if (!keep_siblings)
+        loop_empty(env);
+    table_for_each(NULL, end_task, &survivors);
+}
