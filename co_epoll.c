@@ -7,9 +7,6 @@
 #include "core/wait.h"
 #include "fd/watch.h"
 
-/* How often to try again on a descriptor that the loop cannot watch. */
-#define RETRY_INTERVAL (5 * MILLISECOND)
-
 stCoEpoll_t *co_get_epoll_ct(void)
 {
     return (stCoEpoll_t *)env_get();
@@ -34,7 +31,7 @@ int co_eventloop_stop(stCoEpoll_t *loop)
 
 static COLD int64_t retry_deadline(int64_t deadline)
 {
-    int64_t soon = clock_now() + RETRY_INTERVAL;
+    int64_t soon = clock_now() + WATCH_RETRY_INTERVAL;
     return min_of(deadline, soon);
 }
 
@@ -96,6 +93,37 @@ NOINLINE bool fd_give_way(env_t *env, int fd)
     return !entry || load_relaxed(&entry->generation) == generation;
 }
 
+/* The caller holds the entry's lock. False if the number has been closed since the call began. */
+INLINE bool use_enter(struct fd_use *use, env_t *env)
+{
+    entry_note_watcher(use->entry, env);
+    if (unlikely(load_ordered(&use->entry->generation) != use->generation))
+        return false;
+    use->counted = fd_calls_outlive_close;
+    if (use->counted)
+        store_relaxed(&use->entry->blocked, use->entry->blocked + 1);
+    return true;
+}
+
+/* Follows a wait. False if the call cannot go on, since the number has been closed. */
+INLINE bool use_leave(struct fd_use *use, routine_t *co)
+{
+    co->wait->fd = -1;
+    if (use->counted)
+        use_follow(use, co->env);
+    return likely(load_relaxed(&use->entry->generation) == use->generation);
+}
+
+/* The caller holds the entry's lock. NULL if memory has run out. */
+INLINE struct list *queue_of(const struct fd_use *use, env_t *env)
+{
+    if (use->queue == FD_WATCHERS)
+        return &use->entry->watchers;
+    struct fd_line *line = fd_line_find(use->entry, env);
+    return likely(line) || (line = fd_line_add(use->entry, env)) ? &line->waiters[use->queue]
+                                                                 : NULL;
+}
+
 int fd_wait_begin(struct fd_use *use, uint32_t events, const char *what, int64_t deadline)
 {
     env_t *env = env_peek();
@@ -107,17 +135,13 @@ int fd_wait_begin(struct fd_use *use, uint32_t events, const char *what, int64_t
         watch_arm(env, use->fd, use->entry, events) ? deadline : retry_deadline(deadline);
     use->retrying = until != deadline;
     spin_t *held = fd_lock(env, use->entry);
-    entry_note_watcher(use->entry, env);
-    if (unlikely(load_ordered(&use->entry->generation) != use->generation)) {
+    struct list *queue = queue_of(use, env);
+    if (unlikely(!queue || !use_enter(use, env))) {
         spin_drop(held);
-        return EBADF;
+        return queue ? EBADF : ENOMEM;
     }
-    use->counted = fd_calls_outlive_close;
-    if (use->counted)
-        store_relaxed(&use->entry->blocked, use->entry->blocked + 1);
     use->woken_in = use->queue == FD_WATCHERS ? NULL : env;
-    return wait_in(env, &use->entry->waiters[use->queue], held, what, until,
-                   (void *)(uintptr_t)events);
+    return wait_in(env, queue, held, what, until, (void *)(uintptr_t)events);
 }
 
 int fd_wait_end(struct fd_use *use, int error)
@@ -125,13 +149,24 @@ int fd_wait_end(struct fd_use *use, int error)
     routine_t *co = env_peek()->current;
     if (unlikely(!cleanup_is_innermost(co, turn_abandon)))
         return error;
-    co->wait->fd = -1;
     cleanup_pop(co);
-    if (use->counted)
-        use_follow(use, co->env);
-    if (unlikely(load_relaxed(&use->entry->generation) != use->generation))
+    if (!use_leave(use, co))
         return EBADF;
     return likely(!error) || error == EBADF ? 0 : retry_result(co, error, use->retrying);
+}
+
+int fd_park_until_closed(struct fd_use *use, struct waiter *waiter)
+{
+    env_t *env = env_peek();
+    routine_t *co = env->current;
+    spin_t *held = fd_lock(env, use->entry);
+    bool open = use_enter(use, env);
+    if (open)
+        wait_enlist(&use->entry->close_watchers, held, waiter, NULL);
+    spin_drop(held);
+    co->wait->fd = use->fd;
+    int error = open || !wait_retract(env) ? wait_park(env) : 0;
+    return !use_leave(use, co) ? EBADF : error == EBADF ? 0 : error;
 }
 
 void fd_use_end_slow(struct fd_use *use)
@@ -156,7 +191,7 @@ void fd_enlist(env_t *env, int fd, uint32_t events, struct waiter *waiter)
     spin_t *held = fd_lock(env, entry);
     entry_note_watcher(entry, env);
     uintptr_t data = (uintptr_t)load_relaxed(&entry->generation) << 32 | events;
-    wait_enlist(&entry->waiters[FD_WATCHERS], held, waiter, (void *)data);
+    wait_enlist(&entry->watchers, held, waiter, (void *)data);
     spin_drop(held);
 }
 

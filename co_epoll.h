@@ -42,11 +42,17 @@ INLINE int fd_wait(struct fd_use *use, uint32_t events, const char *what, int64_
     return fd_wait_end(use, unlikely(error) ? error : wait_park(env_peek()));
 }
 
+/* Parks a wait on many that has begun, with `waiter` as a reason that no event but a close can set
+ * off. Returns as fd_wait does. */
+int fd_park_until_closed(struct fd_use *use, struct waiter *waiter);
+
 void fd_use_end_slow(struct fd_use *use);
 INLINE void fd_use_end(struct fd_use *use)
 {
+    const struct fd_entry *entry = use->entry;
     if (unlikely(use->ghost ||
-                 (use->woken_in && load_relaxed(&use->entry->waiters[use->queue].first))))
+                 (use->woken_in && (load_relaxed(&entry->line.waiters[use->queue].first) ||
+                                    load_relaxed(&entry->line.next)))))
         fd_use_end_slow(use);
 }
 

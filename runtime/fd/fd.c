@@ -40,6 +40,19 @@ int fd_next(unsigned fd)
     return -1;
 }
 
+struct fd_line *fd_line_add(struct fd_entry *entry, env_t *env)
+{
+    struct fd_line *line = &entry->line;
+    while (line && !fd_line_is_empty(line)) {
+        if (!line->next)
+            store_relaxed(&line->next, (struct fd_line *)pool_zalloc(sizeof *line));
+        line = line->next;
+    }
+    if (line)
+        line->env = env;
+    return line;
+}
+
 void fd_shared(int fd)
 {
     struct fd_entry *entry = fd_find(fd);
@@ -105,6 +118,8 @@ void fd_retire(int fd, bool still_open)
     bool was_waited_on = load_relaxed(&entry->watcher);
     fd_distrust(entry);
     store_relaxed(&entry->is_ghost, false);
+    if (unlikely(load_relaxed(&entry->broken_inode)) && !handler_in_vfork_child())
+        store_relaxed(&entry->broken_inode, 0);
     if (!was_waited_on || handler_depth) {
         fetch_add(&entry->generation, 1);
         /* A first waiter stores `watcher` and then checks `generation`, so one of us sees the
@@ -129,8 +144,11 @@ void fd_retire(int fd, bool still_open)
     store_relaxed(&entry->blocked, 0);
     store_relaxed(&entry->watcher, NULL);
     fetch_add(&entry->generation, 1);
-    for (int i = 0; i < FD_QUEUES; i++)
-        waitq_claim_all(env, &entry->waiters[i], &woken);
+    for (struct fd_line *line = &entry->line; line; line = line->next)
+        for (size_t i = 0; i < count_of(line->waiters); i++)
+            waitq_claim_all(env, &line->waiters[i], &woken);
+    waitq_claim_all(env, &entry->watchers, &woken);
+    waitq_claim_all(env, &entry->close_watchers, &woken);
     spin_drop(held);
     woken_wake(env, &woken, EBADF);
     if (ghost)

@@ -6,7 +6,15 @@
 
 /* An event wakes one reader and one writer, who each wake the next when they are done; and every
  * watcher, who takes nothing. */
-enum fd_queue { FD_READERS, FD_WRITERS, FD_WATCHERS, FD_QUEUES };
+enum fd_queue { FD_READERS, FD_WRITERS, FD_WATCHERS };
+
+/* The readers and writers that are parked on one loop, so that an event finds the oldest at once.
+ * The entry's lock guards it. An empty line may pass to another loop, and none is ever freed. */
+struct fd_line {
+    env_t *env;
+    struct list waiters[FD_WATCHERS];
+    struct fd_line *next;
+};
 
 /* A duplicate that keeps a closed file open for the calls that were blocked on it. */
 struct fd_ghost {
@@ -26,12 +34,16 @@ struct fd_entry {
     bool is_ghost;
     /* Equals fd_epoch while no other number or process can share the open file. */
     uint32_t sole_epoch;
-    unsigned blocked; /* calls that would need a ghost */
-    env_t *watcher;   /* of the last wait */
+    /* Not 0 if io/broken.h has marked the connection: the low bits of the socket's inode. */
+    uint32_t broken_inode;
+    env_t *watcher; /* of the last wait */
     struct lock lock;
-    struct list waiters[FD_QUEUES];
-    int64_t timeout[2]; /* SO_RCVTIMEO, SO_SNDTIMEO */
-    int *owner;         /* where the runtime keeps this number, if it is one of ours */
+    struct fd_line line;
+    struct list watchers;
+    struct list close_watchers; /* no event wakes them */
+    int64_t timeout[2];         /* SO_RCVTIMEO, SO_SNDTIMEO */
+    int *owner;                 /* where the runtime keeps this number, if it is one of ours */
+    unsigned blocked;           /* calls that would need a ghost */
     struct fd_ghost *ghosts;
     struct stream *streams; /* hook/stream.c's */
 };
@@ -61,6 +73,23 @@ INLINE spin_t *fd_lock(const env_t *env, struct fd_entry *entry)
 {
     return lock_take(&entry->lock, holder_of(env));
 }
+
+/* The caller holds the entry's lock. NULL means that no reader or writer is parked on `env`. */
+INLINE struct fd_line *fd_line_find(struct fd_entry *entry, const env_t *env)
+{
+    struct fd_line *line = &entry->line;
+    while (line && unlikely(line->env != env))
+        line = line->next;
+    return line;
+}
+
+INLINE bool fd_line_is_empty(const struct fd_line *line)
+{
+    return !line->waiters[FD_READERS].first && !line->waiters[FD_WRITERS].first;
+}
+
+/* For an env that has no line; the caller holds the entry's lock. NULL if memory has run out. */
+struct fd_line *fd_line_add(struct fd_entry *entry, env_t *env);
 
 INLINE bool fd_is_sole(const struct fd_entry *entry)
 {

@@ -6,6 +6,9 @@
 #include "core/loop.h"
 #include "core/wait.h"
 #include "fd/epoll_set.h"
+#include "fd/poll_set.h"
+
+#include <sys/signalfd.h>
 
 /* A number can be closed and reused where no hook sees it, and its registration is then gone. So a
  * wait that has heard nothing for this long has its registration checked, once. */
@@ -35,6 +38,8 @@ struct watcher {
     struct watch *watches;
     size_t watch_count;
     int first_listed;
+    int signal_fd;
+    struct poll_set stand_in; /* for `set`, while that cannot be opened */
     struct epoll_set set;
 };
 
@@ -83,14 +88,15 @@ INLINE bool entry_wake(env_t *env, struct fd_entry *entry, uint32_t events, bool
 {
     struct woken woken = {0};
     spin_t *held = fd_lock(env, entry);
-    if (events & READ_EVENTS)
-        queue_claim(env, env, &entry->waiters[FD_READERS], UINT32_MAX, all, &woken);
-    if (events & WRITE_EVENTS)
-        queue_claim(env, env, &entry->waiters[FD_WRITERS], UINT32_MAX, all, &woken);
-    queue_claim(env, env, &entry->waiters[FD_WATCHERS], events, true, &woken);
-    bool moved = !woken.first && entry->watcher != env;
-    for (int i = 0; moved && i < FD_QUEUES; i++)
-        list_for_each(link, &entry->waiters[i])
+    struct fd_line *line = fd_line_find(entry, env);
+    if (line && events & READ_EVENTS)
+        queue_claim(env, env, &line->waiters[FD_READERS], UINT32_MAX, all, &woken);
+    if (line && events & WRITE_EVENTS)
+        queue_claim(env, env, &line->waiters[FD_WRITERS], UINT32_MAX, all, &woken);
+    queue_claim(env, env, &entry->watchers, events, true, &woken);
+    bool moved = !woken.first && entry->watcher != env && (!line || fd_line_is_empty(line));
+    if (moved)
+        list_for_each(link, &entry->watchers)
             moved &= waiter_of(link)->co->env != env;
     spin_drop(held);
     woken_wake(env, &woken, 0);
@@ -102,7 +108,9 @@ void watch_pass_turn(env_t *home, struct fd_entry *entry, enum fd_queue queue)
     env_t *env = env_peek();
     struct woken woken = {0};
     spin_t *held = fd_lock(env, entry);
-    queue_claim(env, home, &entry->waiters[queue], UINT32_MAX, false, &woken);
+    struct fd_line *line = fd_line_find(entry, home);
+    if (line)
+        queue_claim(env, home, &line->waiters[queue], UINT32_MAX, false, &woken);
     spin_drop(held);
     woken_wake(env, &woken, 0);
 }
@@ -119,6 +127,8 @@ static void watcher_free(env_t *env, bool intact)
 {
     struct watcher *watcher = watcher_of(env);
     epoll_set_close(&watcher->set, env, intact);
+    fd_disown(&watcher->signal_fd, intact);
+    poll_set_clear(&watcher->stand_in);
     pool_free(watcher->watches, watcher->watch_count * sizeof(struct watch));
     pool_free(watcher, sizeof *watcher);
     env->poller = NULL;
@@ -134,8 +144,8 @@ static void watcher_end(env_t *env)
 INLINE void waiters_prefetch(const struct epoll_event *event)
 {
     __builtin_prefetch(&fd_find((int)(uint32_t)event[2 * AHEAD].data.u64)->lock);
-    struct link *reader =
-        load_relaxed(&fd_find((int)(uint32_t)event[AHEAD].data.u64)->waiters[FD_READERS].first);
+    struct link *reader = load_relaxed(
+        &fd_find((int)(uint32_t)event[AHEAD].data.u64)->line.waiters[FD_READERS].first);
     if (reader) {
         __builtin_prefetch(reader);
         __builtin_prefetch((char *)reader + 64);
@@ -206,25 +216,66 @@ static void watcher_tend(env_t *env, int64_t now, bool recheck)
     watcher->poller.due = watcher->first_listed >= 0 ? now + interval : NEVER;
 }
 
-static struct watcher *watcher_new(env_t *env)
+static void stand_in_report(int fd, uint32_t events)
 {
-    struct watcher *watcher = pool_alloc(sizeof *watcher);
-    if (!watcher || !epoll_set_open(&watcher->set, env)) {
-        pool_free(watcher, sizeof *watcher);
-        return NULL;
+    entry_wake(env_peek(), fd_find(fd), events, false);
+}
+
+static void stand_in_poll(env_t *env, int64_t until)
+{
+    poll_set_wait(&watcher_of(env)->stand_in, until, stand_in_report);
+}
+
+/* Every waiter has asked again by `due`, so after that the loop can go back to its futex. */
+static void stand_in_tend(env_t *env, int64_t now, bool recheck)
+{
+    (void)recheck;
+    if (now >= env->poller->due)
+        watcher_end(env);
+}
+
+static bool watcher_is_open(const struct watcher *watcher)
+{
+    return watcher && watcher->poller.poll == watcher_poll;
+}
+
+/* The loop's watcher, with its epoll open if that can be done. NULL if memory has run out. */
+static struct watcher *watcher_get(env_t *env)
+{
+    struct watcher *watcher = watcher_of(env);
+    if (watcher_is_open(watcher))
+        return watcher;
+    if (!watcher) {
+        if (!(watcher = pool_alloc(sizeof *watcher)))
+            return NULL;
+        watcher->watches = NULL;
+        watcher->watch_count = 0;
+        watcher->first_listed = watcher->signal_fd = -1;
+        watcher->stand_in = (struct poll_set){0};
     }
-    watcher->poller = (struct poller){watcher_poll, watcher_tend, NEVER, watcher_end};
-    watcher->watches = NULL;
-    watcher->watch_count = 0;
-    watcher->first_listed = -1;
+    watcher->poller = epoll_set_open(&watcher->set, env)
+                          ? (struct poller){watcher_poll, watcher_tend, NEVER, watcher_end}
+                          : (struct poller){stand_in_poll, stand_in_tend,
+                                            deadline_after(2 * WATCH_RETRY_INTERVAL), watcher_end};
     env->poller = &watcher->poller;
     return watcher;
 }
 
 void watch_open(env_t *env)
 {
-    if (!env->poller)
-        watcher_new(env);
+    watcher_get(env);
+}
+
+int watch_signal_fd(env_t *env)
+{
+    struct watcher *watcher = watcher_get(env);
+    if (!watcher_is_open(watcher))
+        return -1;
+    signal_set all = ~(signal_set)0;
+    if (load_relaxed(&watcher->signal_fd) < 0 &&
+        fd_own(&watcher->signal_fd, sys(signalfd4, -1, &all, sizeof all, SFD_CLOEXEC)))
+        fd_retire(watcher->signal_fd, false);
+    return load_relaxed(&watcher->signal_fd);
 }
 
 static bool watches_reach(struct watcher *watcher, int fd)
@@ -243,8 +294,10 @@ static bool watches_reach(struct watcher *watcher, int fd)
 
 static NOINLINE bool watch_register(env_t *env, int fd, struct fd_entry *entry, uint32_t events)
 {
-    struct watcher *watcher = env->poller ? watcher_of(env) : watcher_new(env);
-    if (!watcher || !watches_reach(watcher, fd))
+    struct watcher *watcher = watcher_get(env);
+    if (watcher && !watcher_is_open(watcher))
+        poll_set_add(&watcher->stand_in, fd, events);
+    if (!watcher_is_open(watcher) || !watches_reach(watcher, fd))
         return false;
     struct watch *watch = &watcher->watches[fd];
     bool known = watch_find(env, fd, entry);
@@ -298,6 +351,12 @@ bool watch_is_drained(env_t *env, int fd, const struct fd_entry *entry)
 {
     struct watch *watch = watch_find(env, fd, entry);
     return watch && watch->drained;
+}
+
+bool watch_is_quiet(env_t *env, int fd, const struct fd_entry *entry)
+{
+    struct watch *watch = watch_find(env, fd, entry);
+    return watch && watch->events & EPOLLIN && !watch->lingering;
 }
 
 void watch_after_fork(env_t *survivor)

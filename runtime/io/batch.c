@@ -1,9 +1,13 @@
 /* recvmmsg and sendmmsg: as many as go at once in one call, and the rest one by one. */
+#include "io/broken.h"
 #include "io/io.h"
 #include "io/request.h"
 
 static long batch_now(long number, int fd, struct mmsghdr *messages, unsigned count, int flags)
 {
+    long error = broken_error(fd, fd_find(fd), number == SYS_sendmmsg ? OUT : IN);
+    if (error)
+        return error;
     long done = sys_gate(fd, (long)messages, count, flags | MSG_DONTWAIT, 0, 0, number);
     return io_note_messages(done, messages, number == SYS_sendmmsg);
 }

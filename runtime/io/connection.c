@@ -1,7 +1,9 @@
 /* accept and connect, which have no flag for not blocking. */
-#include "io/describe.h"
+#include "io/backlog.h"
+#include "io/broken.h"
 #include "io/helper.h"
 #include "io/io.h"
+#include "io/trial.h"
 
 #include <fcntl.h>
 
@@ -32,7 +34,8 @@ static long accept_attempt(int fd, struct fd_entry *entry, struct sys_call *call
     static spin_t locks[64];
     spin_t *lock = &locks[(unsigned)fd % count_of(locks)];
     spin_take(lock);
-    if (events_now(fd, POLLIN)) {
+    short events = events_now(fd, POLLIN | POLLRDHUP);
+    if (events) {
         long flags = fd_is_sole(entry) ? O_NONBLOCK : sys(fcntl, fd, F_GETFL);
         if (!(flags & O_NONBLOCK)) {
             store_relaxed(&any_marked, true);
@@ -42,7 +45,8 @@ static long accept_attempt(int fd, struct fd_entry *entry, struct sys_call *call
         result = sys_make(call);
     }
     spin_drop(lock);
-    return result;
+    /* A Unix listener that is shut down says so only to a blocking accept. */
+    return result == -EAGAIN && events & POLLRDHUP ? -EINVAL : result;
 }
 
 long io_accept(int fd, struct sockaddr *address, socklen_t *length, int flags)
@@ -83,30 +87,55 @@ void io_before_exec(void)
             io_listener_restore(fd);
 }
 
+/* -EAGAIN if the listener's backlog is full. */
+static long unix_connect_try(int fd, void *arg)
+{
+    struct sys_call *call = arg;
+    call->arg[0] = fd;
+    long result = call_on_trial(call, 0);
+    return result == -ERESTART ? -EAGAIN : result;
+}
+
+/* A handshake goes on after its connect is broken off. Asking again once it is over gives the
+ * outcome, and leaves the socket as one blocking call would. */
+static long connect_by_handshake(struct blocking *blocking, struct sys_call *call)
+{
+    bool had_begun = blocking->deadline != NEVER && !events_now(blocking->use.fd, POLLOUT);
+    for (int64_t patience = TRIAL_PATIENCE; patience <= MOST_PATIENCE; patience *= 2) {
+        long result = call_briefly(call, 0, patience);
+        if (result != -ERESTART)
+            return result;
+        while (!events_now(blocking->use.fd, POLLOUT)) {
+            if ((result = blocking_wait(blocking, OUT, "connect", false)))
+                return result != -EAGAIN ? result : had_begun ? -EALREADY : -EINPROGRESS;
+            call->arg[0] = blocking->use.fd;
+            patience = FIRST_PATIENCE / 2;
+        }
+    }
+    /* Some families, such as vsock, give the handshake up instead. */
+    return helper_call(LANE_ENDLESS, "connect", call, 0);
+}
+
 long io_connect(int fd, const struct sockaddr *address, socklen_t length)
 {
     struct sys_call call = SYS_CALL(connect, fd, address, length);
     struct fd_entry *entry = describe(fd);
     if (unlikely(!entry) && describe_starved(fd))
         return -ENOMEM;
-    if (!entry || is_nonblocking(fd, entry))
+    enum kind kind = entry ? load_relaxed(&entry->kind) : KIND_PLAIN;
+    if (!entry || (kind == KIND_PACKETS && socket_option(fd, SO_TYPE) != SOCK_SEQPACKET))
         return sys_make(&call);
+    /* A library whose connection has just been broken would send its request again on this one. */
+    long result = -wait_check(routine_peek());
+    if (kind_is_socket(kind) && is_cut_short(result))
+        return fd_be_fair(env_peek(), fd) ? result : -EBADF;
     struct blocking blocking = blocking_begin(fd, entry, FD_WATCHERS);
-    long first = call_nonblocking(fd, &call), result = first;
-    /* A Unix socket says EAGAIN for a full backlog. For the others, asking again gives the outcome,
-     * and leaves the socket as the blocking call would. */
-    while (result == -EINPROGRESS || result == -EALREADY ||
-           (result == -EAGAIN && address->sa_family == AF_UNIX)) {
-        long error = 0;
-        if (result == -EAGAIN || !events_now(blocking.use.fd, POLLOUT))
-            error = blocking_wait(&blocking, OUT, "connect", result == -EAGAIN);
-        if (error) {
-            result = error == -EAGAIN ? first : error;
-            break;
-        }
-        call.arg[0] = blocking.use.fd;
-        result = call_nonblocking(blocking.use.fd, &call);
-    }
+    if (!blocking_start(&blocking, OUT))
+        return sys_make(&call);
+    if (kind == KIND_TCP || socket_option(fd, SO_DOMAIN) != AF_UNIX)
+        result = connect_by_handshake(&blocking, &call);
+    else if ((result = unix_connect_try(fd, &call)) == -EAGAIN)
+        result = backlog_retry(&blocking, address, length, "connect", unix_connect_try, &call);
     fd_use_end(&blocking.use);
     return result;
 }

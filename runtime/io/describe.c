@@ -20,8 +20,13 @@ enum kind kind_of_socket(int domain, int type, int protocol)
     return internet && (!protocol || protocol == IPPROTO_TCP) ? KIND_TCP : KIND_STREAM;
 }
 
-enum kind kind_of_file(const struct stat *status, int open_flags)
+enum kind kind_of_file(int fd, const struct stat *status, int open_flags)
 {
+    /* The kernel's own files have no size. One that can wait has a poll of its own, whereas any
+     * other is always both readable and writable. */
+    if (S_ISREG(status->st_mode) && !status->st_size && !major(status->st_dev) &&
+        !(events_now(fd, POLLOUT) & (POLLOUT | POLLNVAL)))
+        return KIND_EVENT_FILE;
     if (S_ISREG(status->st_mode) || S_ISBLK(status->st_mode))
         return open_flags & (O_DIRECT | O_DSYNC) ? KIND_SLOW_FILE : KIND_FILE;
     if (S_ISCHR(status->st_mode) && major(status->st_rdev) == MEMORY_DEVICES &&
@@ -50,7 +55,7 @@ enum kind kind_by_file_system(int fd)
     }
 }
 
-static int socket_option(int fd, int name)
+int socket_option(int fd, int name)
 {
     int value = 0;
     sys(getsockopt, fd, SOL_SOCKET, name, &value, &(socklen_t){sizeof value});
@@ -70,7 +75,7 @@ NOINLINE struct fd_entry *describe_anew(int fd)
     if (S_ISSOCK(status.st_mode))
         kind = kind_of_socket(socket_option(fd, SO_DOMAIN), socket_option(fd, SO_TYPE),
                               socket_option(fd, SO_PROTOCOL));
-    else if (!(kind = kind_of_file(&status, (int)sys(fcntl, fd, F_GETFL))))
+    else if (!(kind = kind_of_file(fd, &status, (int)sys(fcntl, fd, F_GETFL))))
         kind = S_ISCHR(status.st_mode) && !sys(ioctl, fd, TCGETS, &(struct termios){0})
                    ? KIND_TERMINAL
                    : KIND_PIPE;
@@ -81,7 +86,8 @@ NOINLINE struct fd_entry *describe_anew(int fd)
 COLD bool describe_starved(int fd)
 {
     struct stat status;
-    return !sys(fstat, fd, &status) && !S_ISDIR(status.st_mode) && !kind_of_file(&status, 0);
+    return !sys(fstat, fd, &status) && !S_ISDIR(status.st_mode) &&
+           kind_of_file(fd, &status, 0) < KIND_FILE;
 }
 
 bool flags_are_ours(int fd, long flags)
@@ -121,18 +127,6 @@ static int64_t socket_timeout(int fd, struct fd_entry *entry, enum direction dir
         fetch_or(&entry->known, KNOWN_TIMEOUT << direction);
     }
     return load_relaxed(&entry->timeout[direction]);
-}
-
-long call_nonblocking(int fd, const struct sys_call *call)
-{
-    long flags = sys(fcntl, fd, F_GETFL);
-    if (flags < 0 || flags & O_NONBLOCK)
-        return sys_make(call);
-    /* Only connect gets the mark: sendfile and splice refuse O_APPEND. */
-    sys(fcntl, fd, F_SETFL, flags | (call->number == SYS_connect ? OUR_NONBLOCK : O_NONBLOCK));
-    long result = sys_make(call);
-    sys(fcntl, fd, F_SETFL, flags);
-    return result;
 }
 
 bool blocking_start(struct blocking *blocking, enum direction direction)

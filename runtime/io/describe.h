@@ -10,14 +10,15 @@
 /* Each kind has its own way to try a call without blocking. */
 enum kind {
     KIND_UNKNOWN,
-    KIND_TCP,       /* MSG_DONTWAIT; and a short read means drained */
-    KIND_STREAM,    /* MSG_DONTWAIT */
-    KIND_PACKETS,   /* MSG_DONTWAIT; never partial */
-    KIND_PIPE,      /* RWF_NOWAIT, or where that is refused poll first; eventfd and its kin too */
-    KIND_TERMINAL,  /* poll first, or a helper */
-    KIND_FILE,      /* RWF_NOWAIT to read what is cached */
-    KIND_SLOW_FILE, /* a helper: O_DIRECT, O_SYNC or a remote file system */
-    KIND_PLAIN,     /* never waits, or is no business of ours */
+    KIND_TCP,        /* MSG_DONTWAIT; and a short read means drained */
+    KIND_STREAM,     /* MSG_DONTWAIT */
+    KIND_PACKETS,    /* MSG_DONTWAIT; never partial */
+    KIND_PIPE,       /* RWF_NOWAIT, or where that is refused poll first; eventfd and its kin too */
+    KIND_TERMINAL,   /* poll first, or a helper */
+    KIND_EVENT_FILE, /* a regular file whose reads wait, such as /proc/kmsg: poll first */
+    KIND_FILE,       /* RWF_NOWAIT to read what is cached */
+    KIND_SLOW_FILE,  /* a helper: O_DIRECT, O_SYNC or a remote file system */
+    KIND_PLAIN,      /* never waits, or is no business of ours */
 };
 
 /* Bits of fd_entry.known. The first three hold only while the descriptor is sole. */
@@ -39,9 +40,13 @@ INLINE bool kind_is_socket(enum kind kind)
 }
 
 enum kind kind_of_socket(int domain, int type, int protocol);
-enum kind kind_of_file(const struct stat *status, int open_flags);
+/* KIND_UNKNOWN unless it is a regular file, a block device or a device such as /dev/null. */
+enum kind kind_of_file(int fd, const struct stat *status, int open_flags);
 /* For a regular file that refuses RWF_NOWAIT. */
 enum kind kind_by_file_system(int fd);
+
+/* An integer option at SOL_SOCKET, or 0 if `fd` is no socket. */
+int socket_option(int fd, int name);
 
 struct fd_entry *describe_anew(int fd);
 
@@ -75,9 +80,6 @@ INLINE bool is_surely_nonblocking(const struct fd_entry *entry)
     return load_relaxed(&entry->nonblocking) && entry_knows(entry, KNOWN_NONBLOCKING) &&
            fd_is_sole(entry);
 }
-
-/* Makes a call that has no flag for not blocking, with O_NONBLOCK set on `fd` just around it. */
-long call_nonblocking(int fd, const struct sys_call *call);
 
 /* One call's waits on one descriptor. */
 struct blocking {

@@ -1,6 +1,7 @@
 /* Files. What is cached is done on the spot; what needs the disk, or a lock, goes to a helper. */
 #include "io/helper.h"
 #include "io/io.h"
+#include "io/nowait.h"
 #include "io/request.h"
 
 #include <fcntl.h>
@@ -23,7 +24,7 @@ long io_disk_call(const char *what, const struct sys_call *call)
 static long from_disk(int fd, const struct request *request)
 {
     struct stat status;
-    if (!sys(fstat, fd, &status) && !kind_of_file(&status, 0))
+    if (!sys(fstat, fd, &status) && kind_of_file(fd, &status, 0) < KIND_FILE)
         return WRONG_KIND;
     int count;
     struct sys_call call = request_call(request, fd, 0, &count);
@@ -41,7 +42,7 @@ long file_transfer(int fd, struct fd_entry *entry, struct request *request)
         int count;
         struct sys_call call = request_call(request, fd, reading ? RWF_NOWAIT : 0, &count);
         result = sys_make(&call);
-        if (reading && result == -EAGAIN) {
+        if (reading && (result == -EAGAIN || (!result && nowait_ended_early(fd, call.arg[3])))) {
             result = from_disk(fd, request);
         } else if (reading && (result == -EOPNOTSUPP || result == -ENOSYS) && !request->flags) {
             store_relaxed(&entry->kind, kind_by_file_system(fd));
@@ -68,7 +69,7 @@ long io_openat(int directory, const char *path, int flags, mode_t mode)
                                                 : sys_make(&call);
     struct fd_entry *entry = io_note_new(fd) >= 0 && known ? fd_entry_of((int)fd) : NULL;
     if (entry)
-        store_relaxed(&entry->kind, kind_of_file(&status, flags));
+        store_relaxed(&entry->kind, kind_of_file((int)fd, &status, flags));
     return fd;
 }
 

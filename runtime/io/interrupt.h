@@ -13,9 +13,8 @@ enum { SIGNAL_INTERRUPT = 33 };
  * cannot be queued just now. */
 bool interrupt_thread(long thread_id);
 
-/* Makes a call on a descriptor that should not block. If it does, it is broken off after `patience`
- * nanoseconds, with -ERESTART or a short count. In the library, the program's signals are blocked
- * meanwhile. */
-long call_briefly(const struct sys_call *call, int64_t patience);
+/* Installs the handler. Call it before each use of the signal, since libc installs its own when the
+ * first thread is made. */
+void interrupt_prepare(void);
 
 #endif

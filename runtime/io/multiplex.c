@@ -1,17 +1,16 @@
 /* poll, select, the epoll waits and sigtimedwait: look without waiting, park until something may
  * have changed, and look again. */
 #include "base/pool.h"
-#include "io/describe.h"
+#include "fd/watch.h"
+#include "io/broken.h"
 #include "io/io.h"
 
 #include <string.h>
-#include <sys/signalfd.h>
 
 /* What a wait holds. It is not on the stack, so a release can free it. */
 struct interest {
     size_t count, capacity;
-    int signal_fd; /* watched after the others, if there is one */
-    struct pollfd fds[];
+    struct pollfd fds[]; /* and after them the loop's signalfd, if signals are awaited */
 };
 
 static size_t interest_size(size_t capacity)
@@ -23,11 +22,6 @@ static void interest_free(routine_t *co, void *arg)
 {
     struct interest *interest = arg;
     (void)co;
-    int signal_fd = interest->signal_fd;
-    if (signal_fd >= 0) {
-        fd_retire(signal_fd, false);
-        fd_disown(&interest->signal_fd, true);
-    }
     pool_free(interest, interest_size(interest->capacity));
 }
 
@@ -36,7 +30,7 @@ static struct interest *interest_new(routine_t *co, size_t capacity)
     struct interest *interest = pool_alloc(interest_size(capacity));
     if (!interest)
         return NULL;
-    *interest = (struct interest){.capacity = capacity, .signal_fd = -1};
+    *interest = (struct interest){.capacity = capacity};
     if (cleanup_push(co, interest_free, interest))
         return interest;
     interest_free(co, interest);
@@ -70,15 +64,14 @@ static long multiplex_run(struct multiplex *self, routine_t *co, int64_t deadlin
             break;
         if (error || deadline == AT_ONCE) {
             result = !error || wait_timed_out(co, error) ? 0 : -error;
+            if (is_cut_short(result) && connections_break(interest->fds, interest->count))
+                result = self->look(self) ?: result;
             break;
         }
-        if (self->awaited && interest->signal_fd < 0)
-            fd_own(&interest->signal_fd, io_note_new(sys(signalfd4, -1, &self->awaited,
-                                                         sizeof self->awaited, SFD_CLOEXEC)));
-        interest->fds[interest->count] = (struct pollfd){interest->signal_fd, POLLIN, 0};
+        int signal_fd = self->awaited ? watch_signal_fd(co->env) : -1;
+        interest->fds[interest->count] = (struct pollfd){signal_fd, POLLIN, 0};
         /* With no descriptor to spare for the signals, look again soon. */
-        int64_t until =
-            self->awaited && interest->signal_fd < 0 ? deadline_after(10 * MILLISECOND) : NEVER;
+        int64_t until = self->awaited && signal_fd < 0 ? deadline_after(10 * MILLISECOND) : NEVER;
         size_t closed = 0;
         error = fds_wait(co->env, interest->fds, interest->count + 1, self->what,
                          min_of(until, deadline), &closed);
@@ -100,9 +93,23 @@ int64_t io_deadline(const struct timespec *timeout)
     return timespec_valid(timeout) ? deadline_after(timespec_to_ns(timeout)) : -EINVAL;
 }
 
+static long poll_now(struct pollfd *fds, size_t count)
+{
+    return broken_add_to_poll(fds_poll_now(fds, count), fds, count);
+}
+
 static long poll_look(struct multiplex *self)
 {
-    return fds_poll_now(self->data[0], self->interest->count);
+    return poll_now(self->data[0], self->interest->count);
+}
+
+static long poll_unmasked(env_t *env, struct pollfd *fds, nfds_t count, int64_t deadline)
+{
+    long ready = unlikely(broken_may_be_among(fds, count)) ? poll_now(fds, count) : 0;
+    if (!ready)
+        ready = fds_poll(env, fds, count, deadline);
+    return is_cut_short(ready) && connections_break(fds, count) ? poll_now(fds, count) ?: ready
+                                                                : ready;
 }
 
 long io_poll(struct pollfd *fds, nfds_t count, int64_t deadline, const signal_set *mask)
@@ -110,8 +117,8 @@ long io_poll(struct pollfd *fds, nfds_t count, int64_t deadline, const signal_se
     wait_be_fair(env_peek());
     routine_t *co = routine_peek();
     if (!mask)
-        return fds_poll(co->env, fds, count, deadline);
-    long ready = fds_poll_now(fds, count);
+        return poll_unmasked(co->env, fds, count, deadline);
+    long ready = poll_now(fds, count);
     if (ready)
         return ready;
     struct multiplex self = {"poll", poll_look, interest_new(co, count), mask, .data = {fds}};
@@ -120,7 +127,7 @@ long io_poll(struct pollfd *fds, nfds_t count, int64_t deadline, const signal_se
     for (; self.interest->count < count; self.interest->count++)
         self.interest->fds[self.interest->count] = fds[self.interest->count];
     ready = multiplex_run(&self, co, deadline);
-    return ready == -EBADF ? fds_poll_now(fds, count) : ready;
+    return ready == -EBADF ? poll_now(fds, count) : ready;
 }
 
 enum { WORD_BITS = 8 * sizeof(long) };
@@ -142,7 +149,7 @@ static void select_clear(struct multiplex *self)
 static long select_look(struct multiplex *self)
 {
     struct pollfd *fds = self->interest->fds, *end = fds + self->interest->count;
-    long ready = fds_poll_now(fds, end - fds);
+    long ready = poll_now(fds, end - fds);
     if (ready <= 0)
         return ready;
     for (struct pollfd *fd = fds; fd < end; fd++)

@@ -1,8 +1,9 @@
 /* Reading and writing pipes, terminals, and descriptors such as eventfd. */
 #include "io/helper.h"
-#include "io/interrupt.h"
 #include "io/io.h"
+#include "io/nowait.h"
 #include "io/request.h"
+#include "io/trial.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -10,11 +11,7 @@
 #include <sys/ioctl.h>
 #include <termios.h>
 
-/* A timer that ends before the kernel's next tick costs several times as much to set. */
-#define FIRST_PATIENCE (10 * MILLISECOND)
-#define TRIAL_PATIENCE (20 * MICROSECOND)
 #define SHORT_PATIENCE (200 * MICROSECOND)
-#define MOST_PATIENCE (20 * MILLISECOND)
 
 /* True of eventfd, timerfd and signalfd. */
 static bool has_no_type(int fd)
@@ -49,33 +46,19 @@ static long call_polled(int fd, enum direction direction, struct sys_call call, 
     const struct iovec *parts = (const struct iovec *)call.arg[1];
     /* For an eventfd, poll promises room for 1; and no rival can use up 2^64 of those. */
     uint64_t one = 1;
-    if (direction == OUT && parts->iov_len == sizeof one && has_no_type(fd))
-        return call.arg[2] == 1 && !memcmp(parts->iov_base, &one, sizeof one)
-                   ? sys_make(&call)
-                   : call_nonblocking(fd, &call);
+    if (direction == OUT && call.arg[2] == 1 && parts->iov_len == sizeof one && has_no_type(fd) &&
+        !memcmp(parts->iov_base, &one, sizeof one))
+        return sys_make(&call);
     if (direction == OUT)
         call = write_what_fits(fd, call);
-    return call_briefly(&call, patience);
+    return call_briefly(&call, call.number == SYS_write ? 0 : (int)call.arg[2], patience);
 }
 
-static long times_slept(void)
+/* -EAGAIN if the call would block. */
+static long vector_on_trial(const struct sys_call *call)
 {
-    struct rusage usage = {0};
-    sys(getrusage, RUSAGE_THREAD, &usage);
-    return usage.ru_nvcsw;
-}
-
-/* Makes a call that will probably block. Being broken off proves that only if it has slept. */
-static long call_on_trial(const struct sys_call *call)
-{
-    for (int64_t patience = TRIAL_PATIENCE; patience < MOST_PATIENCE; patience *= 2) {
-        long before = times_slept(), result = call_briefly(call, patience);
-        if (result != -ERESTART)
-            return result;
-        if (times_slept() != before)
-            break;
-    }
-    return -EAGAIN;
+    long result = call_on_trial(call, (int)call->arg[2]);
+    return result == -ERESTART ? -EAGAIN : result;
 }
 
 /* After poll has said no, which is not the whole truth in three cases. */
@@ -88,10 +71,10 @@ static long call_despite_poll(int fd, struct fd_entry *entry, enum direction dir
         size += parts[i].iov_len;
     /* eventfd and its kin refuse a buffer that cannot hold a record, and do not wait first. */
     if (direction == IN && size < sizeof(uint64_t) && has_no_type(fd))
-        return call_nonblocking(fd, call);
+        return vector_on_trial(call);
     /* A FIFO that has never had a writer is at its end; a full pipe's last page may have room. */
     bool doubtful = direction == IN ? !entry_knows(entry, KNOWN_WRITTEN) : size < sys_page_size();
-    long result = doubtful && sys(fcntl, fd, F_GETPIPE_SZ) > 0 ? call_on_trial(call) : -EAGAIN;
+    long result = doubtful && sys(fcntl, fd, F_GETPIPE_SZ) > 0 ? vector_on_trial(call) : -EAGAIN;
     if (direction == IN && doubtful && result)
         fetch_or(&entry->known, KNOWN_WRITTEN);
     return result;
@@ -137,7 +120,7 @@ static long attempt(int fd, struct fd_entry *entry, const struct request *reques
     if (!entry_knows(entry, refuses)) {
         int count;
         struct sys_call call = request_call(request, fd, RWF_NOWAIT, &count);
-        long result = sys_make(&call);
+        long result = nowait_is_checked() ? sys_make(&call) : -EOPNOTSUPP;
         /* ENOSYS is qemu-user's answer. */
         if (result != -EOPNOTSUPP && result != -ENOSYS)
             return result;
@@ -176,8 +159,9 @@ long pipe_transfer(int fd, struct fd_entry *entry, struct request *request)
         long result = helper_call(LANE_ENDLESS, what, &call, count);
         /* Output that fits now is no wait, so a cancelled task may still print. */
         if (direction == OUT && (result == -ECANCELED || result == -ETIMEDOUT)) {
-            long written = call_nonblocking(fd, &call);
-            return written == -EAGAIN ? result : written;
+            long written =
+                events_now(fd, POLLOUT) ? call_briefly(&call, count, FIRST_PATIENCE) : -ERESTART;
+            return written == -ERESTART ? result : written;
         }
         return result;
     }

@@ -1,6 +1,8 @@
 /* Reading and writing sockets. MSG_DONTWAIT makes each try return at once, so what is left to do
  * here is to go on exactly as long as the blocking call would. */
 #include "fd/watch.h"
+#include "io/backlog.h"
+#include "io/broken.h"
 #include "io/io.h"
 #include "io/request.h"
 
@@ -34,16 +36,36 @@ static NOINLINE long attempt_vector(int fd, struct request *request, int flags)
     return result;
 }
 
-INLINE long attempt(int fd, struct request *request, int flags)
+INLINE long socket_call_with(int fd, struct request *request, int flags)
 {
     /* A call that has sent something returns its count, and raises no signal. */
-    flags |= MSG_DONTWAIT | (request->done && request->direction == OUT ? MSG_NOSIGNAL : 0);
+    flags |= request->done && request->direction == OUT ? MSG_NOSIGNAL : 0;
     if (request->by_message || (request->vector && !request->buffer.iov_len))
         return attempt_vector(fd, request, flags);
     bool addressed = request->for_socket && !request->done;
     return sys_gate(fd, (long)request->buffer.iov_base, (long)request->buffer.iov_len, flags,
                     addressed ? (long)request->address : 0, addressed ? request->address_length : 0,
                     request->direction == IN ? SYS_recvfrom : SYS_sendto);
+}
+
+/* Once a datagram socket is shut down, a blocking read gives 0 at once, but a try gives EAGAIN. */
+static NOINLINE bool datagrams_ended(int fd, const struct fd_entry *entry)
+{
+    return !watch_is_quiet(env_peek(), fd, entry) && events_now(fd, POLLRDHUP) & POLLRDHUP;
+}
+
+INLINE bool try_hides_end(const struct fd_use *use, long result)
+{
+    return result == -EAGAIN && unlikely(load_relaxed(&use->entry->kind) == KIND_PACKETS) &&
+           datagrams_ended(use->fd, use->entry);
+}
+
+INLINE long attempt(const struct fd_use *use, struct request *request, int flags)
+{
+    long result = socket_call_with(use->fd, request, flags | MSG_DONTWAIT);
+    return request->direction == IN && try_hides_end(use, result)
+               ? socket_call_with(use->fd, request, flags)
+               : result;
 }
 
 /* Call once the kernel has accepted the message. */
@@ -100,22 +122,38 @@ static NOINLINE long peek(struct blocking *blocking, struct request *request, in
         int fd = blocking->use.fd;
         bool ended = tcp && (flags & MSG_WAITALL || load_relaxed(&low_water_in_use)) &&
                      events_now(fd, POLLRDHUP);
-        long size = attempt(fd, request, flags);
+        long size = attempt(&blocking->use, request, flags);
         struct request rest = *request;
         if (size != -EAGAIN && (size <= 0 || !tcp || ended || !advance(&rest, size) ||
                                 !wants_more(fd, request, flags, size)))
             return size;
         long error = blocking_wait(blocking, IN, "recv", false);
+        if (is_cut_short(error))
+            connection_break(blocking->use.fd);
         if (error)
             return size > 0 ? size : error;
     }
 }
 
-/* A Unix socket hears nothing when a receiver that it is not connected to makes room. */
-static bool is_unsignalled(const struct request *request, enum kind kind)
+static long send_again(int fd, void *arg)
 {
-    return kind == KIND_PACKETS && request->direction == OUT && request->for_socket &&
-           (request->by_message ? request->message->msg_name : request->address);
+    struct request *request = arg;
+    return socket_call_with(fd, request, request->flags | MSG_DONTWAIT);
+}
+
+/* Finishes a send whose try gave EAGAIN, if it names a receiver whose queue can be full. Otherwise
+ * returns false. The internet's sockets drop what the receiver has no room for. */
+static NOINLINE bool send_to_backlog(struct blocking *blocking, struct request *request,
+                                     long *result)
+{
+    const struct sockaddr *to = request->by_message ? request->message->msg_name : request->address;
+    socklen_t length =
+        request->by_message ? request->message->msg_namelen : request->address_length;
+    if (!to || length < sizeof to->sa_family || to->sa_family == AF_INET ||
+        to->sa_family == AF_INET6)
+        return false;
+    *result = backlog_retry(blocking, to, length, "write", send_again, request);
+    return true;
 }
 
 static long exchange_bytes(struct blocking *blocking, struct request *request, int flags)
@@ -127,10 +165,15 @@ static long exchange_bytes(struct blocking *blocking, struct request *request, i
     for (;;) {
         if (request->done && kind == KIND_TCP && must_stop_short(use->fd, direction))
             return (long)request->done;
-        result = attempt(use->fd, request, flags);
-        if (result == -EAGAIN) {
-            result = blocking_wait(blocking, direction, direction == IN ? "read" : "write",
-                                   is_unsignalled(request, kind));
+        result = attempt(use, request, flags);
+        /* With TCP Fast Open, the first try starts to connect. */
+        flags &= ~MSG_FASTOPEN;
+        if (result == -EAGAIN || unlikely(result == -EINPROGRESS && kind == KIND_TCP &&
+                                          !is_nonblocking(use->fd, use->entry))) {
+            if (kind == KIND_PACKETS && direction == OUT && request->for_socket &&
+                send_to_backlog(blocking, request, &result))
+                break;
+            result = blocking_wait(blocking, direction, direction == IN ? "read" : "write", false);
             if (result)
                 break;
         } else if (result <= 0 || kind == KIND_PACKETS || !advance(request, result)) {
@@ -139,11 +182,13 @@ static long exchange_bytes(struct blocking *blocking, struct request *request, i
                                         wants_more(use->fd, request, flags, request->done))) {
             /* The end of one part is not the end of the data. */
             if (request->done > (size_t)result && !request->buffer.iov_len &&
-                (result = attempt(use->fd, request, flags)) > 0)
+                (result = attempt(use, request, flags)) > 0)
                 request->done += result;
             break;
         }
     }
+    if (is_cut_short(result))
+        connection_break(use->fd);
     return request->done ? (long)request->done : result;
 }
 
@@ -159,6 +204,8 @@ long socket_read(int fd, void *buffer, size_t size, struct fd_entry *entry, bool
     /* Even after that wait has failed: it has not shown that there is no data. */
     while (result != -EBADF) {
         long size_read = sys(recvfrom, use->fd, buffer, size, MSG_DONTWAIT);
+        if (try_hides_end(use, size_read))
+            size_read = sys(recvfrom, use->fd, buffer, size, 0);
         if (size_read > 0 && (size_t)size_read < size && drains)
             watch_note_drained(env_peek(), use->fd, use->entry);
         if (size_read != -EAGAIN || result ||
@@ -167,17 +214,33 @@ long socket_read(int fd, void *buffer, size_t size, struct fd_entry *entry, bool
             break;
         }
     }
+    if (unlikely(result < 0) && is_cut_short(result))
+        connection_break(use->fd);
     fd_use_end(use);
     return unlikely(result == -ENOTSOCK) && !for_socket ? read_generally(use->fd, buffer, size)
                                                         : result;
 }
 
+/* Urgent data is awaited only by datagram sockets, which ignore the flag. Unix and netlink sockets
+ * ignore MSG_ERRQUEUE. */
+static NOINLINE bool special_read_waits(int fd, const struct fd_entry *entry, int flags)
+{
+    if (!(flags & MSG_ERRQUEUE))
+        return load_relaxed(&entry->kind) == KIND_PACKETS;
+    int domain = socket_option(fd, SO_DOMAIN);
+    return domain == AF_UNIX || domain == AF_NETLINK;
+}
+
 long socket_transfer(int fd, struct fd_entry *entry, struct request *request)
 {
     int flags = request->for_socket ? request->flags : 0;
-    int never_wait = MSG_DONTWAIT | (request->direction == IN ? MSG_OOB | MSG_ERRQUEUE : 0);
-    if (unlikely(!entry || flags & never_wait))
-        return attempt(fd, request, flags);
+    long error = broken_error(fd, entry, request->direction);
+    if (unlikely(error))
+        return request->done ? (long)request->done : error;
+    if (unlikely(!entry || flags & MSG_DONTWAIT) ||
+        (unlikely(flags & (MSG_OOB | MSG_ERRQUEUE)) && request->direction == IN &&
+         !special_read_waits(fd, entry, flags)))
+        return socket_call_with(fd, request, flags | MSG_DONTWAIT);
     struct blocking blocking = blocking_begin(fd, entry, request->direction);
     long result = unlikely(flags & MSG_PEEK) && request->direction == IN
                       ? peek(&blocking, request, flags)

@@ -1,6 +1,7 @@
 /* Calls that move bytes from one descriptor to another. */
-#include "io/describe.h"
+#include "io/broken.h"
 #include "io/io.h"
+#include "io/trial.h"
 
 #include <fcntl.h>
 
@@ -37,6 +38,11 @@ static bool is_socket(const struct fd_entry *entry)
     return entry && kind_is_socket(load_relaxed(&entry->kind));
 }
 
+static bool is_event_file(const struct fd_entry *entry)
+{
+    return entry && load_relaxed(&entry->kind) == KIND_EVENT_FILE;
+}
+
 /* Waits for the end that holds the call up. */
 static long ends_wait(struct blocking blocking[2], struct fd_entry *entries[2], bool pipes_wait)
 {
@@ -46,10 +52,32 @@ static long ends_wait(struct blocking blocking[2], struct fd_entry *entries[2], 
                                    : OUT;
     if (!can_wait(entries[direction]) || (!pipes_wait && !is_socket(entries[direction])))
         return -EAGAIN;
-    /* Looking again closes the gap in which this end became ready and the other was the cause. */
-    if (direction == OUT && can_wait(entries[IN]) && events_now(blocking[OUT].use.fd, POLLOUT))
-        return blocking_wait(&blocking[OUT], OUT, "splice", true);
-    return blocking_wait(&blocking[direction], direction, "splice", false);
+    /* Looking again closes the gap in which this end became ready and the other was the cause. A
+     * trial may also have slept for the disk, with room at the sink. */
+    bool unsignalled = direction == OUT ? events_now(blocking[OUT].use.fd, POLLOUT)
+                                        : events_now(blocking[IN].use.fd, POLLIN);
+    long result = blocking_wait(&blocking[direction], direction, "splice", unsignalled);
+    if (is_cut_short(result))
+        connection_break(blocking[direction].use.fd);
+    return result;
+}
+
+/* Whether a valid splice from a socket to a pipe would find nothing, which spares it a trial. */
+static bool source_is_idle(const struct sys_call *call, const struct fd_entry *sink)
+{
+    const long *arg = call->arg;
+    return call->number == SYS_splice && !arg[1] && !arg[3] && arg[4] && sink &&
+           load_relaxed(&sink->kind) == KIND_PIPE && !events_now((int)arg[0], POLLIN) &&
+           events_now((int)arg[2], POLLOUT) == POLLOUT;
+}
+
+/* `blocker` is the end that could block the call, or -1. */
+static long attempt(const struct sys_call *call, int blocker, const struct fd_entry *sink)
+{
+    if (blocker < 0)
+        return sys_make(call);
+    long result = blocker == IN && source_is_idle(call, sink) ? -EAGAIN : call_on_trial(call, 0);
+    return result == -ERESTART ? -EAGAIN : result;
 }
 
 long io_splice(const struct sys_call *original)
@@ -57,31 +85,35 @@ long io_splice(const struct sys_call *original)
     struct sys_call call = *original;
     struct ends ends = ends_of(&call);
     struct fd_entry *entries[2] = {describe(ends.fd[IN]), describe(ends.fd[OUT])};
-    for (int i = IN; i <= OUT; i++)
+    for (int i = IN; i <= OUT; i++) {
         if (unlikely(!entries[i]) && describe_starved(ends.fd[i]))
             return -ENOMEM;
+        long error = broken_error(ends.fd[i], entries[i], i);
+        if (error)
+            return error;
+    }
     if (!can_wait(entries[IN]) && !can_wait(entries[OUT]))
         return entries[IN] && entries[OUT] ? io_disk_call("sendfile", &call) : sys_make(&call);
 
-    /* SPLICE_F_NONBLOCK covers the pipe. Anything else needs O_NONBLOCK. */
+    /* SPLICE_F_NONBLOCK covers the pipe. Any other end that can wait needs a trial. */
     bool pipes_wait = ends.flags_arg < 0 || !(call.arg[ends.flags_arg] & SPLICE_F_NONBLOCK);
     if (ends.flags_arg >= 0)
         call.arg[ends.flags_arg] |= SPLICE_F_NONBLOCK;
-    int flagged = is_socket(entries[IN])                          ? IN
-                  : is_socket(entries[OUT]) || ends.flags_arg < 0 ? OUT
-                                                                  : -1;
-    if (flagged >= 0 && (!entries[flagged] || is_nonblocking(ends.fd[flagged], entries[flagged])))
-        flagged = -1;
+    int blocker = is_socket(entries[IN]) || is_event_file(entries[IN]) ? IN
+                  : is_socket(entries[OUT]) || ends.flags_arg < 0      ? OUT
+                                                                       : -1;
+    if (blocker >= 0 && (!entries[blocker] || is_nonblocking(ends.fd[blocker], entries[blocker])))
+        blocker = -1;
     struct blocking blocking[2] = {0};
     for (int i = IN; i <= OUT; i++)
         if (entries[i])
             blocking[i] = blocking_begin(ends.fd[i], entries[i], FD_WATCHERS);
 
     /* A blocking socket takes all that the source has; a pipe takes what fits. */
-    bool fills = flagged == OUT && is_socket(entries[OUT]) && ends.size_arg >= 0;
+    bool fills = blocker == OUT && is_socket(entries[OUT]) && ends.size_arg >= 0;
     long done = 0, result;
     for (;;) {
-        result = flagged >= 0 ? call_nonblocking(ends.fd[flagged], &call) : sys_make(&call);
+        result = attempt(&call, blocker, entries[OUT]);
         if (result > 0) {
             done += result;
             if (!fills || !(call.arg[ends.size_arg] -= result))

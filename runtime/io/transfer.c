@@ -55,7 +55,9 @@ static bool is_immediate(const struct request *request, enum kind kind)
 {
     if (kind == KIND_FILE || kind == KIND_SLOW_FILE)
         return request->flags & RWF_NOWAIT;
-    return kind == KIND_PLAIN || request->offset != -1 || request->flags & RWF_NOWAIT ||
+    if (kind == KIND_EVENT_FILE ? request->direction == OUT : request->offset != -1)
+        return true;
+    return kind == KIND_PLAIN || request->flags & RWF_NOWAIT ||
            (request->vector ? vector_is_empty(request->vector, request->count)
                             : !request->buffer.iov_len && request->direction == IN);
 }
@@ -100,7 +102,8 @@ static long socket_call(int fd, struct request *request)
 INLINE struct fd_entry *everyday_socket(int fd)
 {
     struct fd_entry *entry = describe(fd);
-    bool socket = entry && kind_is_socket(load_relaxed(&entry->kind));
+    bool socket =
+        entry && kind_is_socket(load_relaxed(&entry->kind)) && !load_relaxed(&entry->broken_inode);
     return likely(socket && ++env_peek()->calls_without_wait <= CALLS_PER_TURN) ? entry : NULL;
 }
 
@@ -131,7 +134,7 @@ static NOINLINE long write_rest(int fd, struct request *request, long sent)
         request_advance(request, sent);
         return socket_transfer(fd, entry, request);
     }
-    if (sent != -EAGAIN && sent != -ENOTSOCK)
+    if (sent != -EAGAIN && sent != -EINPROGRESS && sent != -ENOTSOCK)
         return sent;
     return request->for_socket ? socket_call(fd, request) : transfer(fd, request);
 }

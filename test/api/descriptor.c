@@ -69,7 +69,7 @@ static void *read_a_byte(void *unused)
 
 STACK_TEST(cancelling_a_read_loses_no_byte)
 {
-    open_pair();
+    EXPECT_OK(pipe(ends));
     co_task_t task = spawn(STACKS, read_a_byte, NULL);
     settle();
     co_info_t info;

@@ -260,7 +260,7 @@ TEST_LOOP(a_random_mix_loses_and_repeats_nothing, 6)
     rwlock = co_rwlock_alloc();
     sem = co_sem_alloc(UNITS);
     group = co_waitgroup_alloc();
-    EXPECT_OK(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, sockets));
+    EXPECT_OK(socketpair(AF_UNIX, SOCK_DGRAM, 0, sockets));
     workers = _i % 2 ? start_workers(5) : NULL;
 
     pthread_t threads[THREADS];

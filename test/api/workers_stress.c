@@ -177,7 +177,7 @@ static void *cancel_and_join(void *number)
 
 STRESS_TEST(cancel_join_and_detach_at_any_moment)
 {
-    EXPECT_OK(socketpair(AF_UNIX, SOCK_STREAM, 0, sockets));
+    EXPECT_OK(socketpair(AF_UNIX, SOCK_DGRAM, 0, sockets));
     run_crowd(cancel_and_join);
 }
 

@@ -1,5 +1,7 @@
 #include "test/clients/crowd.h"
 
+#include "co_routine.h"
+
 static pthread_barrier_t all_connected;
 static pid_t thread;
 static int waiting, most_waiting;
@@ -36,6 +38,26 @@ void crowd_run(void (*client)(int))
     fflush(stdout);
     EXPECT_GE(most_waiting, 100);
     EXPECT_LT(span / 1000000, CROWD * WAIT_MS / 5);
+}
+
+static void (*cut_request)(void);
+
+static void request_and_be_cut(int how)
+{
+    if (how == BY_DEADLINE)
+        EXPECT_OK(co_set_deadline(co_now() + CO_MSEC(WAIT_MS / 10), NULL));
+    cut_request();
+}
+
+void cut_short(int how, void (*request)(void))
+{
+    cut_request = request;
+    actor_t task = actor_start(request_and_be_cut, how);
+    usleep(WAIT_MS * 1000 / 10);
+    if (how == BY_CANCEL)
+        EXPECT_OK(co_cancel(task));
+    actor_join(task);
+    usleep(WAIT_MS * 1000);
 }
 
 const char *server_setting(const char *name)

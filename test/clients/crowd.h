@@ -14,6 +14,11 @@ void crowd_run(void (*client)(int));
 void crowd_wait_begins(int client);
 void crowd_wait_ends(int client);
 
+/* Runs request(), in which the server keeps it waiting for WAIT_MS, on a task whose wait is cut
+ * short. Returns once the reply would have come. */
+enum { BY_DEADLINE, BY_CANCEL, CUTS };
+void cut_short(int how, void (*request)(void));
+
 /* Where test/clients/with-servers has put things. */
 const char *server_setting(const char *name);
 int server_port(const char *name);

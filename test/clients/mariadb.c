@@ -1,6 +1,7 @@
 /* libmariadb against MariaDB. */
 #include "test/clients/crowd.h"
 
+#include <errmsg.h>
 #include <mysql.h>
 
 static void expect_value(MYSQL *connection, const char *value, const char *seconds)
@@ -17,14 +18,20 @@ static void expect_value(MYSQL *connection, const char *value, const char *secon
     mysql_free_result(result);
 }
 
-static void client(int number)
+static MYSQL *open_mariadb(void)
 {
-    char name[16];
     MYSQL *connection = mysql_init(NULL);
     EXPECT(connection);
     if (!mysql_real_connect(connection, "127.0.0.1", "test", server_setting("SERVER_PASSWORD"),
                             NULL, server_port("MARIADB_PORT"), NULL, 0))
         FAIL("libmariadb: %s", mysql_error(connection));
+    return connection;
+}
+
+static void client(int number)
+{
+    char name[16];
+    MYSQL *connection = open_mariadb();
     snprintf(name, sizeof name, "%d", number);
     crowd_wait_begins(number);
     expect_value(connection, name, WAIT_SECONDS);
@@ -38,5 +45,23 @@ static void client(int number)
 SCENARIO(libmariadb_clients_overlap)
 {
     crowd_run(client);
+    mysql_library_end();
+}
+
+static MYSQL *shared;
+
+static void ask_slowly(void)
+{
+    EXPECT(mysql_query(shared, "SELECT 'first', SLEEP(" WAIT_SECONDS ")") != 0);
+    EXPECT_EQ(mysql_errno(shared), CR_SERVER_LOST);
+}
+
+SCENARIO_LOOP(libmariadb_drops_a_connection_that_is_cut_short, CUTS)
+{
+    shared = open_mariadb();
+    cut_short(variant, ask_slowly);
+    EXPECT(mysql_query(shared, "SELECT 'second'") != 0);
+    EXPECT_EQ(mysql_errno(shared), CR_SERVER_GONE_ERROR);
+    mysql_close(shared);
     mysql_library_end();
 }

@@ -12,9 +12,9 @@ static void expect_value(PGconn *connection, const char *query, const char *para
     PQclear(result);
 }
 
-static void client(int number)
+static PGconn *open_postgres(void)
 {
-    char settings[200], name[16];
+    char settings[200];
     snprintf(settings, sizeof settings,
              "host=127.0.0.1 port=%d user=test password=%s dbname=postgres sslmode=disable "
              "gssencmode=disable",
@@ -22,6 +22,13 @@ static void client(int number)
     PGconn *connection = PQconnectdb(settings);
     if (PQstatus(connection) != CONNECTION_OK)
         FAIL("libpq: %s", PQerrorMessage(connection));
+    return connection;
+}
+
+static void client(int number)
+{
+    char name[16];
+    PGconn *connection = open_postgres();
     snprintf(name, sizeof name, "%d", number);
     crowd_wait_begins(number);
     expect_value(connection, "SELECT $1::text, pg_sleep(" WAIT_SECONDS ")", name);
@@ -35,4 +42,29 @@ static void client(int number)
 SCENARIO(libpq_clients_overlap)
 {
     crowd_run(client);
+}
+
+static PGconn *shared;
+
+static void expect_failure(const char *query)
+{
+    PGresult *result = PQexecParams(shared, query, 0, NULL, NULL, NULL, NULL, 0);
+    EXPECT_EQ(PQresultStatus(result), PGRES_FATAL_ERROR);
+    EXPECT_EQ(PQstatus(shared), CONNECTION_BAD);
+    PQclear(result);
+}
+
+static void ask_slowly(void)
+{
+    expect_failure("SELECT 'first', pg_sleep(" WAIT_SECONDS ")");
+}
+
+SCENARIO_LOOP(libpq_drops_a_connection_that_is_cut_short, CUTS)
+{
+    shared = open_postgres();
+    cut_short(variant, ask_slowly);
+    expect_failure("SELECT 'second'");
+    PQreset(shared);
+    expect_value(shared, "SELECT $1::text", "third");
+    PQfinish(shared);
 }

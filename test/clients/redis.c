@@ -46,3 +46,20 @@ SCENARIO(hiredis_keeps_its_own_timeout)
     EXPECT(redis->err != 0);
     redisFree(redis);
 }
+
+static redisContext *shared;
+
+static void ask_slowly(void)
+{
+    EXPECT(!redisCommand(shared, "BLPOP empty " WAIT_SECONDS));
+}
+
+SCENARIO_LOOP(hiredis_drops_a_connection_that_is_cut_short, CUTS)
+{
+    shared = open_redis();
+    cut_short(variant, ask_slowly);
+    EXPECT(!redisCommand(shared, "ECHO second") && shared->err);
+    EXPECT_EQ(redisReconnect(shared), REDIS_OK);
+    expect_reply(redisCommand(shared, "ECHO third"), REDIS_REPLY_STRING, "third");
+    redisFree(shared);
+}

@@ -31,6 +31,10 @@ static void expect_next_wait_to_succeed(int wait)
 static void be_cancelled(int wait)
 {
     EXPECT_EQ(wait_call(wait), ECANCELED);
+    if (wait_error_once_broken(wait)) {
+        EXPECT_EQ(wait_call(wait), wait_error_once_broken(wait));
+        return;
+    }
     EXPECT_EQ(wait_call(wait), ECANCELED);
     co_shield(true);
     expect_next_wait_to_succeed(wait);
@@ -50,7 +54,10 @@ SCENARIO_LOOP(deadline_ends_a_wait, WAITS)
     EXPECT_EQ(wait_call(variant), ETIMEDOUT);
     EXPECT_GE(co_now() - start, CO_MSEC(SHORT_MS));
     EXPECT_OK(co_set_deadline(CO_FOREVER, NULL));
-    expect_next_wait_to_succeed(variant);
+    if (wait_error_once_broken(variant))
+        EXPECT_EQ(wait_call(variant), wait_error_once_broken(variant));
+    else
+        expect_next_wait_to_succeed(variant);
 }
 
 static void *wait_for_ever(void *wait)
@@ -114,7 +121,7 @@ SCENARIO(earlier_of_deadline_and_call_timeout_gives_its_own_result)
     set_timeout(link.in, SO_RCVTIMEO, LONG_MS);
     set_short_deadline();
     EXPECT_FAILS(read(link.in, &(char){0}, 1), ETIMEDOUT);
-    EXPECT_FAILS(poll_as(POLL, link.in, POLLIN, LONG_MS, NULL), ETIMEDOUT);
+    EXPECT_FAILS(poll_as(POLL, link_open(PIPE).in, POLLIN, LONG_MS, NULL), ETIMEDOUT);
 }
 
 static ssize_t moved;
@@ -131,6 +138,7 @@ SCENARIO_LOOP(cancelled_write_counts_exactly_what_it_sent, STREAMS)
     shared = link_open(variant);
     cancel(actor_start(write_much, SOCKET_WRITES + variant % 2));
     receive_pattern(shared.in, moved);
+    co_shield(true);
     send_text(shared.out, "next");
     receive_text(shared.in, "next");
 }
@@ -169,7 +177,13 @@ SCENARIO_LOOP(byte_that_arrives_with_a_cancel_is_read_exactly_once, STREAMS)
         EXPECT_OK(co_cancel(reader));
         actor_join(reader);
         send_text(shared.out, "y");
-        receive_text(shared.in, moved == 1 ? "y" : "xy");
+        /* A connection is broken only if the read has failed. */
+        if (moved == 1 || !KIND_IS_SOCKET(variant)) {
+            receive_text(shared.in, moved == 1 ? "y" : "xy");
+        } else {
+            EXPECT_FAILS(read(shared.in, &(char){0}, 1), ECONNRESET);
+            shared = link_open(variant);
+        }
     }
 }
 

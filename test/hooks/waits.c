@@ -264,6 +264,15 @@ int wait_call(int wait)
     return waits[wait].call(waits[wait].how);
 }
 
+int wait_error_once_broken(int wait)
+{
+    int how = waits[wait].how;
+    if (waits[wait].call != call_on_descriptor || waits[wait].kind >= STREAM_SOCKETS ||
+        how == ACCEPT || how == CONNECT || waits[wait].prepare == open_eventfd)
+        return 0;
+    return how == WRITE || how == SENDFILE ? EPIPE : ECONNRESET;
+}
+
 void wait_satisfy(int wait)
 {
     waits[wait].satisfy(waits[wait].how);

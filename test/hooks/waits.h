@@ -11,6 +11,9 @@ int wait_prepare(int wait);
 /* Makes the call. Returns 0 if it succeeded with the right result, or else its error. */
 int wait_call(int wait);
 
+/* What the call gives after it has been cut short on a connection, or 0 if it can go on. */
+int wait_error_once_broken(int wait);
+
 /* Lets exactly one call succeed, now or later. */
 void wait_satisfy(int wait);
 

@@ -1,0 +1,16 @@
+/* Waiting for room at an address: a Unix listener's backlog, or the queue of a datagram socket that
+ * the sender is not connected to. The kernel has no event for either, so the call must be tried
+ * again and again. One waiter for each address does that, and wakes the next when it leaves. */
+#ifndef IO_BACKLOG_H
+#define IO_BACKLOG_H
+
+#include "io/describe.h"
+
+#include <sys/socket.h>
+
+/* Makes try(fd, arg) until it gives something other than -EAGAIN, and returns that or what
+ * blocking_wait would. The caller's own first try has given -EAGAIN. */
+long backlog_retry(struct blocking *blocking, const struct sockaddr *address, socklen_t length,
+                   const char *what, long (*try)(int fd, void *arg), void *arg);
+
+#endif

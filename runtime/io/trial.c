@@ -1,0 +1,47 @@
+#include "io/trial.h"
+
+#include "io/helper.h"
+#include "io/interrupt.h"
+#include "io/io.h"
+
+long call_briefly(const struct sys_call *call, int vector_count, int64_t patience)
+{
+    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGNAL_INTERRUPT};
+    event._sigev_un._tid = (int)sys(gettid, 0);
+    int timer;
+    if (sys(timer_create, CLOCK_MONOTONIC, &event, &timer))
+        return helper_call(LANE_ENDLESS, "descriptor", call, vector_count);
+    /* A handler of the program's could take the interruption in the call's place, or jump away from
+     * the timer. The preload library runs none before we have returned. */
+    signal_set mask = 0;
+    if (!io_all_threads_are_coroutines)
+        mask_replace(~SIGNAL_BIT(SIGNAL_INTERRUPT), &mask);
+    interrupt_prepare();
+    sys_interrupted = 0;
+    sys(timer_settime, timer, 0, &(struct itimerspec){.it_value = timespec_from_ns(patience)});
+    long result = sys_gate_unless(call, &sys_interrupted);
+    /* A signal that it has sent arrives on the way out of this call, and so disturbs no other. */
+    sys(timer_delete, timer);
+    if (!io_all_threads_are_coroutines)
+        mask_replace(mask, NULL);
+    return result == -EINTR ? -ERESTART : result;
+}
+
+static long times_slept(void)
+{
+    struct rusage usage = {0};
+    sys(getrusage, RUSAGE_THREAD, &usage);
+    return usage.ru_nvcsw;
+}
+
+long call_on_trial(const struct sys_call *call, int vector_count)
+{
+    for (int64_t patience = TRIAL_PATIENCE; patience < MOST_PATIENCE; patience *= 2) {
+        long before = times_slept(), result = call_briefly(call, vector_count, patience);
+        if (result != -ERESTART)
+            return result;
+        if (times_slept() != before)
+            break;
+    }
+    return -ERESTART;
+}
