@@ -3,27 +3,31 @@
 
 ROOTS ?= $(BUILD)/roots
 SYSTEM_TESTS := test-unsupported test-debian13 test-libc-update test-rhel9 test-rhel10 test-linux-6.1
-.PHONY: test-systems $(SYSTEM_TESTS) test-linux-5.10 ready-suites
+.PHONY: test-systems $(SYSTEM_TESTS) test-linux-5.10 test-headers-5.10 ready-suites
 test-systems:
 	@$(MAKE) --no-print-directory -j1 $(if $(filter x86_64,$(ARCH)),$(SYSTEM_TESTS),test-unsupported)
 
-# Each root is made by this command, with $@ for its folder.
-debian13.command = tools/make-debian-root trixie $@ make qemu-system-x86 gcc libc6-dev $(QUICK_PACKAGES)
-linux-6.1.command = tools/make-debian-root --extract bookworm $@ linux-image-amd64 busybox-static
-linux-5.10.command = tools/make-debian-root --extract bullseye $@ linux-image-amd64 busybox-static
-rhel9.command = tools/make-sysroot 2.34 $@
-rhel10.command = tools/make-sysroot 2.39 $@
-$(addprefix $(ROOTS)/,debian13 linux-6.1 linux-5.10 rhel9 rhel10): $(ROOTS)/%:
-	$($*.command) || { $(RM) -r $@; exit 1; }
+# A root is a folder, and ROOT.made says that it is complete.
+root = $(basename $@)
+debian13.command = tools/make-debian-root trixie $(root) make gcc libc6-dev qemu-system-x86 $(QUICK_PACKAGES)
+linux-6.1.command = tools/make-debian-root --extract bookworm $(root) linux-image-amd64 busybox-static
+linux-5.10.command = tools/make-debian-root --extract bullseye $(root) linux-image-amd64 busybox-static \
+	linux-libc-dev
+rhel9.command = tools/make-sysroot 2.34 $(root)
+rhel10.command = tools/make-sysroot 2.39 $(root)
+$(ROOTS)/%.made:
+	$(RM) -r $(root)
+	$($*.command)
+	touch $@
 
 test-unsupported: $(STATIC)
 	@tools/need-packages musl-tools
 	test/portability/unsupported.sh $<
 
 # What a user of Debian 13 does with a fresh clone.
-test-debian13: | $(ROOTS)/debian13
+test-debian13: | $(ROOTS)/debian13.made
 	@echo "== $@"
-	@tools/in-root $| env -u MAKEFLAGS -u MAKELEVEL make -s WERROR=1 BUILD=$(BUILD)/debian13 demo test
+	@tools/in-root $(basename $|) env -u MAKEFLAGS -u MAKELEVEL make -s WERROR=1 BUILD=$(BUILD)/debian13 demo test
 
 # This machine's binaries, for the systems that run them without make.
 READY_SUITES := api-shared differential-static hooks-static preload preload-corun
@@ -33,17 +37,23 @@ ready-suites:
 RUN_READY := test/portability/ready.sh $(BUILD)
 
 # An installed corun after the system has updated libc under it.
-test-libc-update: ready-suites | $(ROOTS)/debian13
+test-libc-update: ready-suites | $(ROOTS)/debian13.made
 	@echo "== $@"
-	@tools/in-root $| $(RUN_READY) api differential hooks launcher
+	@tools/in-root $(basename $|) $(RUN_READY) api differential hooks launcher
 
 test-linux-6.1: GUEST_SUITES = demo api differential hooks launcher
 # The launcher needs Linux 5.11.
 test-linux-5.10: GUEST_SUITES = demo api differential hooks
 # Debian 13's QEMU, because Debian 12's emulates iretq wrongly, and hangs at times with two processors.
-test-linux-6.1 test-linux-5.10: test-%: ready-suites | $(ROOTS)/debian13 $(ROOTS)/%
+test-linux-6.1 test-linux-5.10: test-%: ready-suites | $(ROOTS)/debian13.made $(ROOTS)/%.made
 	@echo "== $@"
-	@tools/in-guest $| 'CK_TIMEOUT_MULTIPLIER=5 $(RUN_READY) $(GUEST_SUITES)'
+	@tools/in-guest $(basename $|) 'CK_TIMEOUT_MULTIPLIER=5 $(RUN_READY) $(GUEST_SUITES)'
+
+# The oldest kernel headers that are supported.
+test-linux-5.10: test-headers-5.10
+test-headers-5.10: | $(ROOTS)/linux-5.10.made
+	+@$(PARALLEL_MAKE) -s WERROR=1 BUILD=$(BUILD)/headers-5.10 all \
+		CPPFLAGS='$(foreach folder,. x86_64-linux-gnu,-isystem $(basename $|)/usr/include/$(folder))'
 
 # sysroot(NAME): settings for make, under which programs are built for that libc and run on it.
 sysroot_libraries = $(abspath $(ROOTS)/$(1))/x86_64-conda-linux-gnu/sysroot/lib64
@@ -54,7 +64,7 @@ sysroot = BUILD=$(BUILD)/$(1) CC=$(ROOTS)/$(1)/bin/x86_64-conda-linux-gnu-gcc \
 		-Wl,-rpath,$(sysroot_libraries):$(abspath $(ROOTS)/$(1))/lib'
 
 # The launcher is this machine's, since its library is also loaded into this machine's shell.
-test-rhel9 test-rhel10: test-%: ready-suites | $(ROOTS)/%
+test-rhel9 test-rhel10: test-%: ready-suites | $(ROOTS)/%.made
 	@echo "== $@"
 	+@$(PARALLEL_MAKE) -s WERROR=1 $(call sysroot,$*) all test-api-headers test-exports \
 		test-differential-static test-hooks-static $(BUILD)/$*/test/preload
