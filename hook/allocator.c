@@ -9,7 +9,8 @@
 #include <string.h>
 
 /* Besides malloc's family and C++'s operators, these are the calls that jemalloc, tcmalloc and
- * mimalloc add, and the names that they have in a build with a prefix, such as Rust's. */
+ * mimalloc add or replace, and the names that they have in a build with a prefix, such as Rust's.
+ */
 // clang-format off
 #define C_FAMILY(X, prefix)                                                                        \
     X(prefix##malloc) X(prefix##calloc) X(prefix##realloc) X(prefix##free)                         \
@@ -27,7 +28,7 @@
 #define ENTRY_POINTS(X)                                                                            \
     JEMALLOC_FAMILY(X, ) JEMALLOC_FAMILY(X, je_) JEMALLOC_FAMILY(X, _rjem_) C_FAMILY(X, tc_)       \
     C_FAMILY(X, mi_) X(mi_zalloc) X(mi_malloc_aligned) X(mi_collect) X(HeapProfilerDump)           \
-    X(_ZN22TCMallocImplementation15ReleaseToSystemEm)                                              \
+    X(_ZN22TCMallocImplementation15ReleaseToSystemEm) X(mmap) X(munmap) X(mremap) X(sbrk)          \
     NEW_FAMILY(X, _Znwm) NEW_FAMILY(X, _Znam) DELETE_FAMILY(X, _ZdlPv) DELETE_FAMILY(X, _ZdaPv)
 // clang-format on
 

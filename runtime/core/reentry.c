@@ -23,10 +23,12 @@ bool may_switch(void)
 
 int wait_holding_thread(env_t *env)
 {
-    routine_t *co = env->current;
+    routine_t *co = env->current, *resumer = co->resumer;
     /* The loop sleeps only while its run queue is empty. */
     struct run_queue aside = {NULL, &aside.first};
     co->wait->pins++;
+    routine_set_state(co, ROUTINE_PARKED);
+    env->parked++;
     for (;; loop_gather(env, NEVER)) {
         if (env->runnable.first)
             queue_append(&aside, &env->runnable);
@@ -35,9 +37,12 @@ int wait_holding_thread(env_t *env)
             break;
     }
     co->wait->pins--;
+    /* The round is over, since the loop may have heard something that its driver must act on. */
+    env->budget = env->reserve = 0;
     queue_remove(&aside, co);
     if (aside.first)
         queue_append(&env->runnable, &aside);
+    co->resumer = resumer;
     routine_set_state(co, ROUTINE_RUNNING);
     return co->ctx.result;
 }

@@ -36,8 +36,7 @@ bool may_switch(void);
 /* Whether this thread holds a lock of the loader, for whichever of its coroutines. */
 bool loader_is_ours(void);
 
-/* For a coroutine that has just been marked as parked: gathers events until its wait is over, and
- * runs no other coroutine. Returns the wait's result. */
+/* wait_park, but it only gathers events until the wait is over, and runs no other coroutine. */
 int wait_holding_thread(env_t *env);
 
 /* co_sched_yield if may_switch, and otherwise the kernel's sched_yield. */

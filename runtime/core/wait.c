@@ -151,7 +151,7 @@ void wait_on_many(routine_t *co, struct waiter *waiters, size_t count)
     store_relaxed(&wait->claim, WAIT_ON_MANY);
 }
 
-inline int wait_park(env_t *env)
+inline int wait_switch(env_t *env)
 {
     routine_t *co = env->current;
     routine_set_state(co, ROUTINE_PARKED);
@@ -160,6 +160,21 @@ inline int wait_park(env_t *env)
     if (unlikely(co->flags & ROUTINE_MAIN))
         return loop_run_for_main(env);
     return sched_switch(env, co, co->resumer);
+}
+
+static NOINLINE int park_in_doubt(env_t *env)
+{
+    return may_switch() ? wait_switch(env) : wait_holding_thread(env);
+}
+
+inline int wait_park(env_t *env)
+{
+    return switch_in_doubt() ? park_in_doubt(env) : wait_switch(env);
+}
+
+int wait_park_for_input(env_t *env)
+{
+    return unlikely(loader_is_busy()) ? park_in_doubt(env) : wait_switch(env);
 }
 
 /* A caller that retries for want of memory must let the others run, who may free some. */
@@ -201,7 +216,7 @@ int wait_on(env_t *env, struct list *queue, spin_t *held, const char *what, int6
             void *data)
 {
     int error = wait_in(env, queue, held, what, deadline, data);
-    return unlikely(error) ? error : wait_park(env);
+    return unlikely(error) ? error : wait_switch(env);
 }
 
 static void waiter_withdraw(const env_t *env, struct waiter *waiter)

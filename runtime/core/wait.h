@@ -15,6 +15,7 @@
 #include "core/env.h"
 #include "core/inbox.h"
 #include "core/queue.h"
+#include "core/reentry.h"
 
 #include <errno.h>
 
@@ -158,7 +159,12 @@ INLINE void wait_enlist(struct list *queue, spin_t *held, struct waiter *waiter,
     list_push(queue, &waiter->link);
 }
 
+/* Keeps the thread meanwhile where the caller may not switch: see core/reentry.h. */
 int wait_park(env_t *env);
+/* The same, for a wait that no allocator makes. It saves the look at the stack. */
+int wait_park_for_input(env_t *env);
+/* The same, for a caller who has asked to wait for another coroutine. It always switches. */
+int wait_switch(env_t *env);
 
 /* After a wait on many: whether this waiter was the reason. */
 INLINE bool waiter_won(const struct waiter *waiter)
@@ -217,7 +223,7 @@ INLINE void wait_be_fair(env_t *env)
 {
     if (unlikely(++env->calls_without_wait > CALLS_PER_TURN)) {
         env->calls_without_wait = 0;
-        co_sched_yield();
+        yield_implicitly();
     }
 }
 

@@ -251,7 +251,7 @@ static long call_on_events(const struct sys_call *call)
     case SYS_waitid:
         return io_wait_child(call);
     case SYS_sched_yield:
-        co_sched_yield();
+        yield_implicitly();
         return 0;
     default:
         return NOT_HERE;

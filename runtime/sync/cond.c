@@ -75,7 +75,7 @@ int co_cond_wait(stCoCond_t *cond, co_mutex_t *mutex, co_time_t timeout)
     wait_enlist(&cond->queue.waiters, held, &co->wait->own, NULL);
     spin_drop(held);
     mutex_lend(mutex, co);
-    error = wait_park(env);
+    error = wait_switch(env);
     mutex_take_back(mutex, co);
     return error;
 }

@@ -104,7 +104,7 @@ static int cases_wait(routine_t *co, const co_case_t *cases, int count, struct w
     wait_on_many(co, waiters, count);
     if (!cases_enlist(env, cases, count, waiters) && wait_retract(env))
         return EAGAIN;
-    error = wait_park(env);
+    error = wait_switch(env);
     for (int i = 0; i < count; i++) {
         if (!waiter_won(&waiters[i]))
             continue;

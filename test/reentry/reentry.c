@@ -15,11 +15,12 @@
 enum { SLOW_SIZE = 12345 };
 
 static int way, turns, turns_while_waiting = -1;
-static bool finished;
+static bool waiting, finished;
 
 static void wait_and_count(void)
 {
     int before = turns;
+    waiting = true;
     way_wait(way);
     turns_while_waiting = turns - before;
 }
@@ -50,8 +51,11 @@ void plugin_event(bool loading)
 
 static void *take_turns(void *unused)
 {
-    for (; !finished; co_sched_yield())
+    for (; !finished; co_sched_yield()) {
         turns++;
+        if (waiting)
+            way_prolonged = false;
+    }
     return unused;
 }
 
@@ -101,6 +105,7 @@ static void list_objects(void)
 
 TEST_LOOP(ordinary_code_switches, WAYS)
 {
+    way_prolonged = true;
     ck_assert_int_gt(turns_during(_i, wait_and_count), 0);
 }
 
@@ -141,6 +146,26 @@ TEST(a_constructor_does_not_deadlock_with_a_helper_that_needs_the_loader)
     ck_assert_int_eq(turns_during(0, load_and_unload), 0);
 }
 
+static void *allocate_in_nested_coroutine(void *unused)
+{
+    co_enable_hook_sys();
+    allocate();
+    return unused;
+}
+
+static void resume_coroutine(void)
+{
+    stCoRoutine_t *co;
+    stCoRoutineAttr_t attr = {.share_stack = co_alloc_sharestack(1, 1 << 17)};
+    ck_assert_int_eq(co_create(&co, &attr, allocate_in_nested_coroutine, NULL), 0);
+    co_resume(co);
+}
+
+TEST(a_resumed_coroutine_returns_to_its_resumer_only_after_the_allocator)
+{
+    ck_assert_int_eq(turns_during(0, resume_coroutine), 0);
+}
+
 static void run_tasks(void)
 {
     turns_during(0, wait_and_count);
@@ -148,6 +173,7 @@ static void run_tasks(void)
 
 TEST(tasks_that_a_constructor_runs_do_switch)
 {
+    way_prolonged = true;
     on_load = run_tasks;
     load_and_unload();
     ck_assert_int_gt(turns_while_waiting, 0);

@@ -20,10 +20,10 @@ $(CHURN): $(CHURN_OBJECT) $(SHARED)
 	$(call link_stripped,$(LINK_SHARED))
 
 $(CHURN)-jemalloc: $(CHURN_OBJECT) $(STATIC)
-	$(call link_stripped,$(LINK_STATIC) -l:libjemalloc_pic.a -lstdc++ -lm)
+	$(call link_stripped,$(LINK_STATIC) -l:libjemalloc_pic.a -lstdc++ -lm -Xlinker --export-dynamic-symbol=mallctl)
 
 $(CHURN)-tcmalloc: $(CHURN_OBJECT) $(SHARED)
-	$(call link_stripped,$(LINK_SHARED) -l:libtcmalloc.a -lunwind -lstdc++ -lm)
+	$(call link_stripped,$(LINK_SHARED) -u HeapProfilerStart -l:libtcmalloc.a -lunwind -lstdc++ -lm)
 
 QUICK_PACKAGES += libjemalloc-dev libgoogle-perftools-dev libmimalloc-dev
 .PHONY: test-reentry-static test-reentry-shared test-allocators

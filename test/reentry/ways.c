@@ -10,7 +10,9 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-enum { HOLD_MICROSECONDS = 30000, MANY_CALLS = 200 };
+enum { HOLD_MICROSECONDS = 10000, MANY_CALLS = 200 };
+
+_Atomic int way_prolonged;
 
 static sem_t holding, asked;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -24,7 +26,9 @@ static void hold(void)
 {
     sem_post(&holding);
     sem_wait(&asked);
-    usleep(HOLD_MICROSECONDS);
+    do
+        usleep(HOLD_MICROSECONDS);
+    while (way_prolonged);
 }
 
 /* Holds everything that a way waits for, until some time after it has been asked for. */

@@ -4,7 +4,10 @@
 
 enum { WAYS = 11 };
 
-/* Starts the thread that a way waits for. */
+/* While this is set, the thread that a way waits for keeps the wait going. */
+extern _Atomic int way_prolonged;
+
+/* Starts that thread. */
 void way_prepare(void);
 void way_wait(int way);
 
