@@ -227,7 +227,7 @@ int fds_wait(env_t *env, const struct pollfd *fds, size_t count, const char *wha
     for (size_t i = 0; i < count; i++)
         fd_enlist(env, fds[i].fd, events_of(&fds[i]), &waiters[i]);
     co->wait->fd = count ? fds[0].fd : -1;
-    error = wait_park(env);
+    error = wait_park_for_input(env);
     co->wait->fd = -1;
     for (size_t i = 0; (!error || error == EBADF) && i < count; i++) {
         if (fd_was_closed(fds[i].fd, &waiters[i])) {

@@ -39,7 +39,9 @@ int fd_wait_end(struct fd_use *use, int error);
 INLINE int fd_wait(struct fd_use *use, uint32_t events, const char *what, int64_t deadline)
 {
     int error = fd_wait_begin(use, events, what, deadline);
-    return fd_wait_end(use, unlikely(error) ? error : wait_park(env_peek()));
+    if (likely(!error))
+        error = events & POLLOUT ? wait_park(env_peek()) : wait_park_for_input(env_peek());
+    return fd_wait_end(use, error);
 }
 
 /* Parks a wait on many that has begun, with `waiter` as a reason that no event but a close can set

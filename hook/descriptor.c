@@ -41,8 +41,14 @@ EXPORT int pipe2(int fds[2], int flags)
     return (int)io_note_pair(REAL(pipe2)(fds, flags), fds);
 }
 
-HOOK_EITHER(int, close, (int fd), io_close(fd),
-            io_note_closing(fd) ? REAL(close)(fd) : (int)sys_to_libc(-EBADF))
+/* A library that comes after us and has seen the connect must see the close too. */
+EXPORT int close(int fd)
+{
+    __typeof__(&close) next = REAL(close);
+    if (io_parks() && real_is_libc(next))
+        return (int)sys_to_libc(io_close(fd));
+    return io_note_closing(fd) ? next(fd) : (int)sys_to_libc(-EBADF);
+}
 
 EXPORT int close_range(unsigned first, unsigned last, int flags)
 {

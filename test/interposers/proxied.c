@@ -2,6 +2,7 @@
 #include "co_routine.h"
 #include "test/hooks/lifecycle/require.h"
 
+#include <dlfcn.h>
 #include <netinet/in.h>
 
 enum { TIME_LIMIT_SECONDS = 30 };
@@ -12,7 +13,7 @@ static void *call(void *unused)
 {
     int fd = socket(AF_INET, SOCK_STREAM, 0);
     REQUIRE(connect(fd, (struct sockaddr *)&address, sizeof address) == 0);
-    close(fd);
+    REQUIRE(close(fd) == 0 && *(int *)dlsym(RTLD_DEFAULT, "shim_last_closed") == fd);
     return unused;
 }
 

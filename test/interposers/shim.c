@@ -19,6 +19,14 @@ int getaddrinfo(const char *name, const char *service, const struct addrinfo *hi
     return EAI_NONAME;
 }
 
+int shim_last_closed = -1;
+
+int close(int fd)
+{
+    shim_last_closed = fd;
+    return ((__typeof__(&close))dlsym(RTLD_NEXT, "close"))(fd);
+}
+
 /* Greets the other end, and waits for its answer. */
 int connect(int fd, const struct sockaddr *address, socklen_t length)
 {

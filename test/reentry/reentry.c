@@ -109,7 +109,7 @@ TEST_LOOP(ordinary_code_switches, WAYS)
     ck_assert_int_gt(turns_during(_i, wait_and_count), 0);
 }
 
-TEST_LOOP(a_built_in_allocator_does_not_switch, WAYS)
+TEST_LOOP(a_built_in_allocator_does_not_switch, ALLOCATOR_WAYS)
 {
     ck_assert_int_eq(turns_during(_i, allocate), 0);
 }

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <netdb.h>
+#include <poll.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <sys/mman.h>
@@ -19,7 +20,7 @@ static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_rwlock_t rwlock = PTHREAD_RWLOCK_INITIALIZER;
 static pthread_spinlock_t spinlock;
 static pthread_once_t once = PTHREAD_ONCE_INIT;
-static int word, ends[2];
+static int word, ends[2], replies[2];
 static char page[4096];
 
 static void hold(void)
@@ -44,6 +45,7 @@ static void *rival(void *unused)
     __atomic_store_n(&word, 1, __ATOMIC_SEQ_CST);
     syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, 1);
     REQUIRE(read(ends[0], page, sizeof page) == sizeof page);
+    REQUIRE(write(replies[1], "x", 1) == 1);
     return unused;
 }
 
@@ -78,6 +80,16 @@ static void write_to_full_pipe(void)
     REQUIRE(write(ends[1], "x", 1) == 1);
 }
 
+static void read_socket(void)
+{
+    REQUIRE(read(replies[0], &(char){0}, 1) == 1);
+}
+
+static void poll_socket(void)
+{
+    REQUIRE(poll(&(struct pollfd){replies[0], POLLIN, 0}, 1, -1) == 1);
+}
+
 static void yield(void)
 {
     sched_yield();
@@ -110,13 +122,13 @@ static void look_up(void)
     freeaddrinfo(found);
 }
 
-static void (*const ways[WAYS])(void) = {lock_mutex,  lock_rwlock,        lock_spinlock, await_once,
-                                         await_futex, write_to_full_pipe, yield,         nap,
-                                         write_often, sync_file,          look_up};
+static void (*const ways[WAYS])(void) = {
+    lock_mutex, lock_rwlock, lock_spinlock, await_once, await_futex, write_to_full_pipe, yield,
+    nap,        write_often, sync_file,     look_up,    read_socket, poll_socket};
 
 void way_prepare(void)
 {
-    REQUIRE(pipe(ends) == 0);
+    REQUIRE(pipe(ends) == 0 && socketpair(AF_UNIX, SOCK_STREAM, 0, replies) == 0);
     for (int room = fcntl(ends[1], F_SETPIPE_SZ, 1); room > 0; room -= sizeof page)
         REQUIRE(write(ends[1], page, sizeof page) == sizeof page);
     sem_init(&holding, 0, 0);

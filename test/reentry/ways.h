@@ -2,7 +2,8 @@
 #ifndef TEST_REENTRY_WAYS_H
 #define TEST_REENTRY_WAYS_H
 
-enum { WAYS = 11 };
+/* The last two wait for input, which no allocator does. */
+enum { WAYS = 13, ALLOCATOR_WAYS = WAYS - 2 };
 
 /* While this is set, the thread that a way waits for keeps the wait going. */
 extern _Atomic int way_prolonged;
