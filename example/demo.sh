@@ -17,7 +17,8 @@ echo "client: $result"
 
 awk -v connections="${result%% *}" '
     $1 == "Threads:" { threads = $2 }
-    $1 == "VmHWM:" { kib = $2 }
+    # gVisor reports no peak.
+    ($1 == "VmHWM:" || $1 == "VmRSS:") && $2 > kib { kib = $2 }
     END {
         printf "server: %d thread%s, %.1f MiB of memory at the peak, %.1f KiB a connection\n",
             threads, threads == 1 ? "" : "s", kib / 1024, kib / connections

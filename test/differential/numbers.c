@@ -139,14 +139,19 @@ SCENARIO(same_file_can_return_to_its_old_number)
     expect_read_to_park(link.in, link.out);
 }
 
-SCENARIO(highest_number_parks)
+static int raise_descriptor_limit(void)
 {
     struct rlimit limit;
     EXPECT_OK(getrlimit(RLIMIT_NOFILE, &limit));
     limit.rlim_cur = limit.rlim_max < 150000 ? limit.rlim_max : 150000;
     EXPECT_OK(setrlimit(RLIMIT_NOFILE, &limit));
+    return (int)limit.rlim_cur;
+}
+
+SCENARIO(highest_number_parks)
+{
     link_t link = link_open(TCP);
-    expect_read_to_park(MUST(dup2(link.in, limit.rlim_cur - 1)), link.out);
+    expect_read_to_park(MUST(dup2(link.in, raise_descriptor_limit() - 1)), link.out);
 }
 
 static void close_everything_and_go_on(int way)
@@ -172,6 +177,8 @@ static void close_everything_and_go_on(int way)
 
 SCENARIO_LOOP(daemon_closes_every_descriptor, 4)
 {
+    /* The library's own descriptors need room above the 1,024 numbers that the daemon takes. */
+    raise_descriptor_limit();
     child_join(child_start(close_everything_and_go_on, variant));
 }
 
