@@ -1,6 +1,7 @@
-/* When only a shared library links corun, the loader finds libc's functions before our hooks. We
- * then put the hooks in their place: in libc's symbol table, for every lookup still to come, and in
- * the slots that other objects have already bound. A library that came before libc stays first. */
+/* When only a shared library links corun, or the program hides its symbols, the loader finds libc's
+ * functions before our hooks. We then put the hooks in their place: in libc's symbol table, for
+ * every lookup still to come, and in the slots that other objects have already bound. A library
+ * that came before libc stays first. */
 #include "base/log.h"
 #include "base/object.h"
 #include "core/handler.h"
@@ -17,8 +18,18 @@ enum { SLOT = R_AARCH64_JUMP_SLOT, GLOBAL = R_AARCH64_GLOB_DAT, POINTER = R_AARC
 #endif
 
 static const char *const names[] = {
+#define HOOK_NAME(name) #name,
 #include "hook/names.h"
+#undef HOOK_NAME
 };
+
+/* What each name means inside this object. C would need each function's type to say that. */
+extern INTERNAL const uintptr_t bound_hooks[];
+__asm__(".pushsection .data.rel.ro, \"aw\"; .balign 8\n"
+        ".globl bound_hooks; .hidden bound_hooks; bound_hooks:\n"
+#define HOOK_NAME(name) ".quad " #name "\n"
+#include "hook/names.h"
+        ".popsection");
 
 struct rebinding {
     struct object ours, rival;
@@ -100,8 +111,11 @@ static void rival_replace(struct rebinding *rebinding, void *handle)
     const struct object *rival = &rebinding->rival;
     for (size_t i = 0; i < count_of(names); i++) {
         const Elf64_Sym *symbol = object_symbol(rival, names[i], NULL);
-        uintptr_t hook = symbol ? (uintptr_t)dlsym(handle, names[i]) : 0;
-        rebinding->hooks[i] = object_contains(&rebinding->ours, hook) ? hook : 0;
+        /* A library with libcorun.a in it has either bound its hooks to itself, or exports them. */
+        uintptr_t hook = bound_hooks[i];
+        if (symbol && !object_contains(&rebinding->ours, hook))
+            hook = (uintptr_t)dlsym(handle, names[i]);
+        rebinding->hooks[i] = symbol && object_contains(&rebinding->ours, hook) ? hook : 0;
         for (; symbol && rebinding->hooks[i]; symbol = object_symbol(rival, names[i], symbol))
             word_replace(rival, (uintptr_t)&symbol->st_value, hook - rival->base);
     }
@@ -160,8 +174,8 @@ __attribute__((constructor(102))) static void hooks_take_place(void)
     int saved_errno = errno;
     /* Others are about to point into this object, so it must never be unloaded. */
     void *handle = dlopen(rebinding.ours.path, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
-    if (!handle || !object_contains(&rebinding.ours, (uintptr_t)dlsym(handle, "read")))
-        refuse("the library hides corun's symbols");
+    if (!handle)
+        refuse(dlerror());
     real_resolve_all();
     rival_replace(&rebinding, handle);
     if (object_for_each(is_cxx_runtime, &rebinding.rival))

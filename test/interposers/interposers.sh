@@ -23,5 +23,8 @@ run env LD_PRELOAD="$programs/shim.so" "$programs/lookups-static"
 if [ -x "$build/bin/corun" ]; then
     run faketime -m -f -365d "$build/bin/corun" "$programs/waits-thread"
 fi
-"$programs/host" "$programs/engine-hidden.so" "$@" 2>&1 | run grep -q 'Link both the program'
+run "$programs/host" "$programs/engine-hidden.so" "$@"
+# Two copies of corun cannot both have libc's place.
+"$programs/host" "$programs/engine-static.so" "$programs/engine-shared.so" "$2" 2>&1 |
+    run grep -q 'Link both the program'
 echo "interposers: ok"
