@@ -34,6 +34,8 @@ static void queue_purge(struct list *queue, const struct survivors *survivors)
         return;
     struct list all = *queue;
     queue->first = NULL;
+    if (!survivors->siblings)
+        return;
     list_for_each(link, &all) {
         if (survives(waiter_of(link)->co, survivors))
             list_push(queue, link);
@@ -52,6 +54,9 @@ static void leave_queues(routine_t *co, void *survivors)
         queue_purge(wait->own.queue, survivors);
         for (size_t i = 0; i < wait->other_count; i++)
             queue_purge(wait->others[i].queue, survivors);
+    }
+    /* A task's wait is never looked at again, and a store to it would copy a page of its stack. */
+    if (wait && (!(co->flags & ROUTINE_TASK) || co == co->env->driver)) {
         wait->claim = WAIT_CLAIMED;
         wait->other_count = 0;
         wait->own.queue = NULL;
@@ -98,7 +103,7 @@ void fork_leave_behind(env_t *env, bool keep_siblings)
     if (!any)
         return;
     table_for_each(NULL, leave_queues, &survivors);
-    if (!keep_siblings)
+    if (env && !keep_siblings)
         loop_empty(env);
     table_for_each(NULL, end_task, &survivors);
 }

@@ -114,7 +114,7 @@ static NO_TSAN bool batch_has_run(const struct admission *batch)
 
 /* Lets some of `waiting` tasks past a run queue that does not empty. Nobody can steal them from
  * there, so a batch doubles only once the one before has run, and leaves half for thieves. */
-static void admit_batch(struct worker *worker, struct admission *batch,
+INLINE void admit_batch(struct worker *worker, struct admission *batch,
                         routine_t *(*pop)(struct worker *), size_t waiting)
 {
     if (!waiting) {

@@ -6,6 +6,13 @@
 #include <sys/time.h>
 #include <sys/wait.h>
 
+#ifdef __SANITIZE_THREAD__
+#define CAN_FORK false
+#else
+#define CAN_FORK true
+#endif
+#define FORK_TEST(name, runs) TEST_LOOP_IF(CAN_FORK, "a build without ThreadSanitizer", name, runs)
+
 static co_chan_t *chan;
 static co_mutex_t *mutex;
 static co_task_t siblings[6];
@@ -70,7 +77,7 @@ static void *fork_among_siblings(void *attr)
     return NULL;
 }
 
-STACK_TEST(a_tasks_siblings_stay_with_the_parent)
+FORK_TEST(a_tasks_siblings_stay_with_the_parent, 2)
 {
     parent = getpid();
     EXPECT((chan = co_chan_alloc(0, 0)) && (mutex = co_mutex_alloc()));
@@ -112,7 +119,8 @@ static void *run_a_nested_loop(void *unused)
     return unused;
 }
 
-TEST_LOOP(the_child_exits_with_its_last_coroutine_whoever_ran_the_loop, 4)
+TEST_LOOP_IF(!SANITIZED, "a build without a leak check at exit",
+             the_child_exits_with_its_last_coroutine_whoever_ran_the_loop, 4)
 {
     parent = getpid();
     EXPECT_OK(pipe(ends));
@@ -136,7 +144,7 @@ static void *fork_for_the_resumer(void *child)
     return NULL;
 }
 
-TEST(the_resumer_of_a_coroutine_that_forks_goes_on)
+FORK_TEST(the_resumer_of_a_coroutine_that_forks_goes_on, 1)
 {
     pid_t child;
     co_task_t sibling = spawn(NULL, return_arg, AS_POINTER(1));
@@ -153,7 +161,7 @@ static void *read_a_byte(void *unused)
     return AS_POINTER(read(ends[0], &(char){0}, 1));
 }
 
-TEST_LOOP(a_fork_from_outside_any_coroutine_keeps_every_task, 2)
+FORK_TEST(a_fork_from_outside_any_coroutine_keeps_every_task, 2)
 {
     EXPECT_OK(pipe(ends));
     co_task_t reader = spawn(NULL, read_a_byte, NULL),
@@ -180,7 +188,7 @@ static void expect_nothing_reaped(int unused)
     EXPECT_EQ(join(siblings[0]), -1);
 }
 
-TEST(the_copy_of_a_task_that_waits_for_a_child_is_not_left_hanging)
+FORK_TEST(the_copy_of_a_task_that_waits_for_a_child_is_not_left_hanging, 1)
 {
     EXPECT_OK(pipe(ends));
     pid_t awaited = fork();
@@ -209,7 +217,7 @@ static void *join_another(void *task)
     return AS_POINTER(co_join(*(co_task_t *)task, NULL));
 }
 
-TEST(nothing_in_the_child_waits_for_a_worker_group)
+FORK_TEST(nothing_in_the_child_waits_for_a_worker_group, 1)
 {
     group = start_workers(2);
     siblings[0] = spawn_in(group, 0, 0, wait_for_cancel, NULL);
@@ -273,7 +281,7 @@ NATIVE_TEST(a_signal_handler_can_fork_and_its_child_keeps_every_task)
     EXPECT_OK(pipe(ends));
     siblings[0] = spawn(NULL, await_a_byte, NULL);
     settle();
-    EXPECT(signal(SIGALRM, fork_in_handler) != SIG_ERR);
+    EXPECT_OK(sigaction(SIGALRM, &(struct sigaction){.sa_handler = fork_in_handler}, NULL));
     arm_alarm();
     join(spawn(NULL, allocate_until_done, NULL));
     EXPECT_EQ(write(ends[1], "x", 1), 1);
