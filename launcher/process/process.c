@@ -4,6 +4,7 @@
 #include "base/pool.h"
 #include "core/env.h"
 #include "fd/fd.h"
+#include "io/backlog.h"
 #include "io/helper.h"
 #include "launcher/entry/patch.h"
 #include "launcher/entry/start.h"
@@ -135,6 +136,7 @@ static void fork_child(const struct cloning *cloning, greg_t *registers)
     lock_after_fork();
     fd_table_abandon();
     address_table_abandon();
+    backlog_table_abandon();
     helper_after_fork(NULL);
     timers_after_fork();
     for (env_t *env = env_list(); env; env = env->post.next)

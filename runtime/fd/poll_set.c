@@ -4,7 +4,7 @@
 #include "base/pool.h"
 #include "base/sys.h"
 
-#define LONGEST_SLEEP (200 * MICROSECOND)
+#define LONGEST_SLEEP MILLISECOND
 
 void poll_set_add(struct poll_set *set, int fd, uint32_t events)
 {

@@ -109,3 +109,8 @@ long backlog_retry(struct blocking *blocking, const struct sockaddr *address, so
     cleanup_run(co);
     return result;
 }
+
+void backlog_table_abandon(void)
+{
+    memset(backlogs, 0, sizeof backlogs);
+}

@@ -13,4 +13,7 @@
 long backlog_retry(struct blocking *blocking, const struct sockaddr *address, socklen_t length,
                    const char *what, long (*try)(int fd, void *arg), void *arg);
 
+/* In the child of a fork that keeps no coroutine. */
+void backlog_table_abandon(void);
+
 #endif

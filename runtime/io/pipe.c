@@ -11,8 +11,6 @@
 #include <sys/ioctl.h>
 #include <termios.h>
 
-#define SHORT_PATIENCE (200 * MICROSECOND)
-
 /* True of eventfd, timerfd and signalfd. */
 static bool has_no_type(int fd)
 {
@@ -61,7 +59,7 @@ static long vector_on_trial(const struct sys_call *call)
     return result == -ERESTART ? -EAGAIN : result;
 }
 
-/* After poll has said no, which is not the whole truth in three cases. */
+/* After poll has said no, which is not the whole truth in these cases. */
 static long call_despite_poll(int fd, struct fd_entry *entry, enum direction direction,
                               const struct sys_call *call)
 {
@@ -71,6 +69,9 @@ static long call_despite_poll(int fd, struct fd_entry *entry, enum direction dir
         size += parts[i].iov_len;
     /* eventfd and its kin refuse a buffer that cannot hold a record, and do not wait first. */
     if (direction == IN && size < sizeof(uint64_t) && has_no_type(fd))
+        return vector_on_trial(call);
+    /* Some of the kernel's files use poll for other news, and can be read at any time. */
+    if (load_relaxed(&entry->kind) == KIND_EVENT_FILE)
         return vector_on_trial(call);
     /* A FIFO that has never had a writer is at its end; a full pipe's last page may have room. */
     bool doubtful = direction == IN ? !entry_knows(entry, KNOWN_WRITTEN) : size < sys_page_size();

@@ -1,5 +1,6 @@
 /* Calls that move bytes from one descriptor to another. */
 #include "io/broken.h"
+#include "io/helper.h"
 #include "io/io.h"
 #include "io/trial.h"
 
@@ -52,10 +53,9 @@ static long ends_wait(struct blocking blocking[2], struct fd_entry *entries[2], 
                                    : OUT;
     if (!can_wait(entries[direction]) || (!pipes_wait && !is_socket(entries[direction])))
         return -EAGAIN;
-    /* Looking again closes the gap in which this end became ready and the other was the cause. A
-     * trial may also have slept for the disk, with room at the sink. */
-    bool unsignalled = direction == OUT ? events_now(blocking[OUT].use.fd, POLLOUT)
-                                        : events_now(blocking[IN].use.fd, POLLIN);
+    /* Looking again closes the gap in which this end became ready and the other was the cause. */
+    bool unsignalled =
+        direction == OUT && can_wait(entries[IN]) && events_now(blocking[OUT].use.fd, POLLOUT);
     long result = blocking_wait(&blocking[direction], direction, "splice", unsignalled);
     if (is_cut_short(result))
         connection_break(blocking[direction].use.fd);
@@ -71,13 +71,39 @@ static bool source_is_idle(const struct sys_call *call, const struct fd_entry *s
            events_now((int)arg[2], POLLOUT) == POLLOUT;
 }
 
+static bool ends_are_ready(const struct ends *ends)
+{
+    return events_now(ends->fd[OUT], POLLOUT) && events_now(ends->fd[IN], POLLIN);
+}
+
+/* Makes the whole call, which a cancel or deadline ends with its count so far. */
+static long on_helper(const struct sys_call *call, int sink)
+{
+    long result = helper_call(LANE_ENDLESS, "splice", call, 0);
+    bool whole = call->number == SYS_sendfile && result == call->arg[3];
+    if (!whole && is_cut_short(-wait_check(routine_peek())))
+        connection_break(sink);
+    return result;
+}
+
 /* `blocker` is the end that could block the call, or -1. */
-static long attempt(const struct sys_call *call, int blocker, const struct fd_entry *sink)
+static long attempt(const struct sys_call *call, const struct ends *ends, int blocker,
+                    const struct fd_entry *sink)
 {
     if (blocker < 0)
         return sys_make(call);
-    long result = blocker == IN && source_is_idle(call, sink) ? -EAGAIN : call_on_trial(call, 0);
-    return result == -ERESTART ? -EAGAIN : result;
+    if (blocker == IN && source_is_idle(call, sink))
+        return -EAGAIN;
+    long result = call_on_trial(call, 0);
+    /* If neither end holds it up, it has slept for a disk, and needs more time. */
+    for (int64_t patience = SHORT_PATIENCE; result == -ERESTART; patience *= 2) {
+        if (!ends_are_ready(ends))
+            return -EAGAIN;
+        if (patience > MOST_PATIENCE)
+            return on_helper(call, ends->fd[OUT]);
+        result = call_briefly(call, 0, patience);
+    }
+    return result;
 }
 
 long io_splice(const struct sys_call *original)
@@ -104,6 +130,9 @@ long io_splice(const struct sys_call *original)
                                                                        : -1;
     if (blocker >= 0 && (!entries[blocker] || is_nonblocking(ends.fd[blocker], entries[blocker])))
         blocker = -1;
+    /* O_DIRECT could not go on from wherever a try had stopped. */
+    if (blocker == OUT && entries[IN] && load_relaxed(&entries[IN]->kind) == KIND_SLOW_FILE)
+        return on_helper(original, ends.fd[OUT]);
     struct blocking blocking[2] = {0};
     for (int i = IN; i <= OUT; i++)
         if (entries[i])
@@ -113,7 +142,7 @@ long io_splice(const struct sys_call *original)
     bool fills = blocker == OUT && is_socket(entries[OUT]) && ends.size_arg >= 0;
     long done = 0, result;
     for (;;) {
-        result = attempt(&call, blocker, entries[OUT]);
+        result = attempt(&call, &ends, blocker, entries[OUT]);
         if (result > 0) {
             done += result;
             if (!fills || !(call.arg[ends.size_arg] -= result))

@@ -8,6 +8,8 @@
 
 /* For a call that may well block. */
 #define TRIAL_PATIENCE (20 * MICROSECOND)
+/* For a call that should not block, but has done so before. */
+#define SHORT_PATIENCE (200 * MICROSECOND)
 /* For a call that should not block. A timer that ends before the kernel's next tick costs several
  * times as much to set. */
 #define FIRST_PATIENCE (10 * MILLISECOND)

@@ -25,6 +25,17 @@ SCENARIO_LOOP(sendfile_waits_until_all_is_sent, STREAM_SOCKETS)
     EXPECT(!really_nonblocking(link.out));
 }
 
+SCENARIO_LOOP(sendfile_sends_all_of_an_uncached_file, 2)
+{
+    link_t link = link_open(TCP);
+    int file = pattern_file();
+    EXPECT_OK(fsync(file));
+    EXPECT_OK(posix_fadvise(file, 0, 0, POSIX_FADV_DONTNEED));
+    skip_unless(!variant || !fcntl(file, F_SETFL, O_DIRECT), "O_DIRECT in /var/tmp");
+    cue_receive_pattern(link.in, BIG);
+    EXPECT_EQ(PARKS(sendfile(link.out, file, NULL, BIG)), BIG);
+}
+
 SCENARIO(sendfile_times_out_with_its_count)
 {
     link_t link = link_open(UNIX_STREAM);
