@@ -5,11 +5,29 @@
 #include "io/broken.h"
 #include "io/io.h"
 #include "io/request.h"
+#include "io/trial.h"
 
 #include <linux/sockios.h>
 #include <sys/ioctl.h>
 
 bool low_water_in_use;
+
+/* Once a datagram socket is shut down, a blocking read gives 0 at once, but a try gives EAGAIN. So
+ * this makes the blocking call, if poll suggests that. gVisor only says that it is readable. */
+static NOINLINE long read_if_ended(const struct sys_call *call)
+{
+    short events = events_now((int)call->arg[0], POLLIN | POLLRDHUP);
+    long result = events & POLLRDHUP ? sys_make(call)
+                  : events & POLLIN  ? call_on_trial(call, NO_HELPER)
+                                     : -EAGAIN;
+    return result == -ERESTART ? -EAGAIN : result;
+}
+
+/* `flags` are the call's, and lack MSG_DONTWAIT only after try_may_hide_end. */
+INLINE long make(const struct sys_call *call, int flags)
+{
+    return flags & MSG_DONTWAIT ? sys_make(call) : read_if_ended(call);
+}
 
 static NOINLINE long attempt_vector(int fd, struct request *request, int flags)
 {
@@ -22,13 +40,13 @@ static NOINLINE long attempt_vector(int fd, struct request *request, int flags)
     if (theirs && !request->done) {
         if (flags & MSG_WAITALL || load_relaxed(&low_water_in_use))
             request->control_size = theirs->msg_controllen;
-        return sys(recvmsg, fd, theirs, flags);
+        return make(&SYS_CALL(recvmsg, fd, theirs, flags), flags);
     }
     if (theirs) {
         ours.msg_control = theirs->msg_control;
         ours.msg_controllen = request->control_size;
     }
-    long result = sys(recvmsg, fd, &ours, flags);
+    long result = make(&SYS_CALL(recvmsg, fd, &ours, flags), flags);
     if (theirs && result > 0) {
         theirs->msg_controllen = ours.msg_controllen;
         theirs->msg_flags |= ours.msg_flags;
@@ -43,27 +61,31 @@ INLINE long socket_call_with(int fd, struct request *request, int flags)
     if (request->by_message || (request->vector && !request->buffer.iov_len))
         return attempt_vector(fd, request, flags);
     bool addressed = request->for_socket && !request->done;
-    return sys_gate(fd, (long)request->buffer.iov_base, (long)request->buffer.iov_len, flags,
-                    addressed ? (long)request->address : 0, addressed ? request->address_length : 0,
-                    request->direction == IN ? SYS_recvfrom : SYS_sendto);
+    struct sys_call call = {request->direction == IN ? SYS_recvfrom : SYS_sendto,
+                            {fd, (long)request->buffer.iov_base, (long)request->buffer.iov_len,
+                             flags, addressed ? (long)request->address : 0,
+                             addressed ? request->address_length : 0}};
+    return make(&call, flags);
 }
 
-/* Once a datagram socket is shut down, a blocking read gives 0 at once, but a try gives EAGAIN. */
-static NOINLINE bool datagrams_ended(int fd, const struct fd_entry *entry)
+/* A shutdown shows as a wake that brings no datagram, or as an event that the loop heard before. */
+static NOINLINE bool datagrams_may_have_ended(const struct fd_use *use)
 {
-    return !watch_is_quiet(env_peek(), fd, entry) && events_now(fd, POLLRDHUP) & POLLRDHUP;
+    return use->woken_in || use->queue == FD_WATCHERS ||
+           (!load_relaxed(&use->entry->nonblocking) &&
+            !watch_is_quiet(env_peek(), use->fd, use->entry));
 }
 
-INLINE bool try_hides_end(const struct fd_use *use, long result)
+INLINE bool try_may_hide_end(const struct fd_use *use, long result)
 {
     return result == -EAGAIN && unlikely(load_relaxed(&use->entry->kind) == KIND_PACKETS) &&
-           datagrams_ended(use->fd, use->entry);
+           datagrams_may_have_ended(use);
 }
 
 INLINE long attempt(const struct fd_use *use, struct request *request, int flags)
 {
     long result = socket_call_with(use->fd, request, flags | MSG_DONTWAIT);
-    return request->direction == IN && try_hides_end(use, result)
+    return request->direction == IN && try_may_hide_end(use, result)
                ? socket_call_with(use->fd, request, flags)
                : result;
 }
@@ -204,8 +226,8 @@ long socket_read(int fd, void *buffer, size_t size, struct fd_entry *entry, bool
     /* Even after that wait has failed: it has not shown that there is no data. */
     while (result != -EBADF) {
         long size_read = sys(recvfrom, use->fd, buffer, size, MSG_DONTWAIT);
-        if (try_hides_end(use, size_read))
-            size_read = sys(recvfrom, use->fd, buffer, size, 0);
+        if (try_may_hide_end(use, size_read))
+            size_read = read_if_ended(&SYS_CALL(recvfrom, use->fd, buffer, size));
         if (size_read > 0 && (size_t)size_read < size && drains)
             watch_note_drained(env_peek(), use->fd, use->entry);
         if (size_read != -EAGAIN || result ||

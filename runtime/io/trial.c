@@ -10,7 +10,9 @@ long call_briefly(const struct sys_call *call, int vector_count, int64_t patienc
     event._sigev_un._tid = (int)sys(gettid, 0);
     int timer;
     if (sys(timer_create, CLOCK_MONOTONIC, &event, &timer))
-        return helper_call(LANE_ENDLESS, "descriptor", call, vector_count);
+        return vector_count == NO_HELPER
+                   ? -ERESTART
+                   : helper_call(LANE_ENDLESS, "descriptor", call, vector_count);
     /* A handler of the program's could take the interruption in the call's place, or jump away from
      * the timer. The preload library runs none before we have returned. */
     signal_set mask = 0;

@@ -18,7 +18,9 @@
 
 /* Makes the call, and breaks it off after `patience` nanoseconds with -ERESTART or a short count.
  * In the library, the program's signals are blocked meanwhile. If the kernel has no timer to give,
- * a helper makes the whole call: `vector_count` is helper_call's. */
+ * a helper makes the whole call: `vector_count` is helper_call's, or NO_HELPER to get -ERESTART
+ * instead. */
+enum { NO_HELPER = -1 };
 long call_briefly(const struct sys_call *call, int vector_count, int64_t patience);
 
 /* call_briefly, which gives -ERESTART only once the call has been seen to sleep. */

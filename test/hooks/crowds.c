@@ -2,6 +2,7 @@
 #include "test/hooks/hooks.h"
 
 #include <poll.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 
 enum { CROWD = 200 };
@@ -133,6 +134,49 @@ SCENARIO(each_loop_serves_its_own_readers_of_one_pipe)
     for (int i = 0; i < CROWD; i++)
         EXPECT_OK(co_join(others[i], NULL));
     EXPECT_OK(co_workers_destroy(workers));
+}
+
+static link_t release;
+static char *foreign_frame;
+
+static void *read_for_ever(void *unused)
+{
+    foreign_frame = __builtin_frame_address(0);
+    co_enable_hook_sys();
+    take_byte(0);
+    return unused;
+}
+
+static void hold_a_parked_reader(int unused)
+{
+    (void)unused;
+    stCoRoutine_t *co;
+    EXPECT_OK(co_create(&co, NULL, read_for_ever, NULL));
+    co_resume(co);
+    count_add(&served, 1);
+    receive_text(release.in, "x");
+    co_release(co);
+}
+
+/* A reader's place in the queue is at the top of its stack, just above its first frame. */
+static void protect_foreign_reader(int protection)
+{
+    char *page = (char *)((uintptr_t)foreign_frame & -(uintptr_t)getpagesize());
+    EXPECT_OK(mprotect(page, foreign_frame + 256 - page, protection));
+}
+
+SCENARIO(an_event_does_not_walk_past_the_readers_of_another_loop)
+{
+    shared = link_open(PIPE);
+    release = link_open(PIPE);
+    pthread_t thread = thread_start(hold_a_parked_reader, 0);
+    await_count(&served, 1);
+    protect_foreign_reader(PROT_NONE);
+    cue_write(shared.out, "x");
+    EXPECT_EQ(PARKS(read(shared.in, &(char){0}, 1)), 1);
+    protect_foreign_reader(PROT_READ | PROT_WRITE);
+    send_text(release.out, "x");
+    thread_join(thread);
 }
 
 static int open_descriptors(void)

@@ -3,6 +3,7 @@
 #include "test/preload/deny.h"
 
 #include <sched.h>
+#include <sys/eventfd.h>
 #include <sys/mount.h>
 #include <sys/personality.h>
 #include <sys/stat.h>
@@ -22,6 +23,29 @@ SCENARIO(file_is_read_whole_where_a_try_ends_early)
     EXPECT(!memcmp(bytes, pattern() + BIG - 2, 2));
     receive_pattern(file, BIG);
     EXPECT_EQ(read(file, bytes, sizeof bytes), 0);
+}
+
+static void shut_input(int fd)
+{
+    EXPECT_OK(shutdown(fd, SHUT_RD));
+}
+
+/* `make test-gvisor` runs this where RWF_NOWAIT is ignored, and poll does not tell of a shutdown.
+ */
+SCENARIO(waits_that_a_sandbox_treats_differently_park)
+{
+    link_t pipe = link_open(PIPE), datagrams = link_open(UDP);
+    int counter = MUST(eventfd(0, 0));
+    char buffer[8];
+    cue_write(pipe.out, "x");
+    EXPECT_EQ(PARKS(read(pipe.in, buffer, sizeof buffer)), 1);
+    cue_receive_pattern(pipe.in, BIG);
+    EXPECT_EQ(PARKS(write(pipe.out, pattern(), BIG)), BIG);
+    cue_write(counter, "8 bytes!");
+    EXPECT_EQ(PARKS(read(counter, buffer, sizeof buffer)), 8);
+    cue(shut_input, datagrams.in);
+    EXPECT_EQ(PARKS(read(datagrams.in, buffer, sizeof buffer)), 0);
+    EXPECT_EQ(read(datagrams.in, buffer, sizeof buffer), 0);
 }
 
 static char instance[64];

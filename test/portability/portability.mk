@@ -3,9 +3,9 @@
 
 VARIANTS := clang gcc-packaged clang-packaged asan-ubsan tsan arm64 arm64-64k
 VARIANT_TESTS := $(addprefix test-,$(VARIANTS))
-.PHONY: test-portability test-old-kernel $(VARIANT_TESTS)
+.PHONY: test-portability test-old-kernel test-gvisor $(VARIANT_TESTS)
 test-portability:
-	@$(MAKE) --no-print-directory -j1 test-old-kernel $(VARIANT_TESTS)
+	@$(MAKE) --no-print-directory -j1 test-old-kernel test-gvisor $(VARIANT_TESTS)
 
 # suites(LINKAGE)
 suites = test-api-$(1) test-differential-$(1) test-hooks-$(1)
@@ -70,3 +70,13 @@ test-old-kernel: $(BUILD)/test/old-kernel
 	@tools/need-packages $(QUICK_PACKAGES)
 	@echo "== $@"
 	+@$< $(PARALLEL_MAKE) -s $(call suites,static) $(if $(filter x86_64,$(ARCH)),test-preload)
+
+# Only one test, since plain threads fail too many of the others there.
+GVISOR := runsc --network=none --ignore-cgroups do
+test-gvisor: $(BUILD)/test/hooks-static
+	@tools/need-packages runsc
+	@echo "== $@"
+	@if $(GVISOR) true; then \
+		said=$$(CK_RUN_CASE=waits_that_a_sandbox_treats_differently_park $(GVISOR) $< 2>&1); \
+		status=$$?; echo "$$said"; exit $$status; \
+	else echo "Skipped $@, which needs the right to run runsc"; fi
