@@ -38,7 +38,7 @@ int wait_holding_thread(env_t *env)
     }
     co->wait->pins--;
     /* The round is over, since the loop may have heard something that its driver must act on. */
-    env->budget = env->reserve = 0;
+    round_end(env);
     queue_remove(&aside, co);
     if (aside.first)
         queue_append(&env->runnable, &aside);

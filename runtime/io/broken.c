@@ -33,6 +33,8 @@ long broken_error_slow(int fd, struct fd_entry *entry, enum direction direction)
         store_relaxed(&entry->broken_inode, 0);
         return 0;
     }
+    /* This answer stands in for a refused wait, so a task that retries is paced in the same way. */
+    wait_permit(env_peek(), "broken connection");
     /* A read never gives 0, which many protocols take for the end of a whole reply. */
     return direction == IN ? -ECONNRESET : routine_peek()->shielded ? 0 : -EPIPE;
 }

@@ -126,8 +126,8 @@ long io_connect(int fd, const struct sockaddr *address, socklen_t length)
     if (!entry || (kind == KIND_PACKETS && socket_option(fd, SO_TYPE) != SOCK_SEQPACKET))
         return sys_make(&call);
     /* A library whose connection has just been broken would send its request again on this one. */
-    long result = -wait_check(routine_peek());
-    if (kind_is_socket(kind) && is_cut_short(result))
+    long result = kind_is_socket(kind) ? -wait_permit(env_peek(), "connect") : 0;
+    if (is_cut_short(result))
         return fd_be_fair(env_peek(), fd) ? result : -EBADF;
     struct blocking blocking = blocking_begin(fd, entry, FD_WATCHERS);
     if (!blocking_start(&blocking, OUT))

@@ -4,6 +4,8 @@
 
 #include <poll.h>
 #include <semaphore.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 
 enum {
     COND,
@@ -105,6 +107,30 @@ TEST_LOOP(a_task_that_retries_a_refused_wait_is_paced, 2 * KINDS)
     long elapsed_ms = (co_now() - began) / CO_MSEC(1);
     join(task);
     EXPECT_LE(tries, kind >= SLEEP ? 66 + elapsed_ms : 300 + 7 * elapsed_ms);
+}
+
+static void *retry_on_a_socket(void *connects)
+{
+    struct sockaddr_un nowhere = {.sun_family = AF_UNIX};
+    int fresh = socket(AF_UNIX, SOCK_STREAM, 0);
+    for (; !stop; tries++)
+        EXPECT_EQ(connects ? connect(fresh, (struct sockaddr *)&nowhere, sizeof nowhere)
+                           : read(ends[0], &(char){0}, 1),
+                  -1);
+    return NULL;
+}
+
+/* These calls fail before they begin a wait. */
+TEST_LOOP(a_cancelled_task_that_retries_on_a_socket_is_paced, 2)
+{
+    EXPECT_OK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
+    co_task_t task = spawn(NULL, retry_on_a_socket, AS_POINTER(_i));
+    EXPECT_OK(co_cancel(task));
+    co_time_t began = co_now();
+    EXPECT_OK(co_sleep(CO_MSEC(40)));
+    stop = true;
+    join(task);
+    EXPECT_LE(tries, 300 + 7 * (co_now() - began) / CO_MSEC(1));
 }
 
 static void *fail_every_wait(void *unused)
