@@ -54,7 +54,9 @@ static int open_for_sendfile(int kind)
 {
     subject = temporary_file();
     send_text(subject, "8 bytes!");
-    return open_full(kind);
+    ends = link_open(kind);
+    filled = fill_with_pages(ends.out);
+    return ends.out;
 }
 
 static int open_stream(int kind)

@@ -10,6 +10,7 @@
 #include <pty.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -267,5 +268,19 @@ size_t fill(int fd)
         total += put;
     EXPECT_EQ(errno, EAGAIN);
     set_nonblocking(fd, 0);
+    return total;
+}
+
+size_t fill_with_pages(int fd)
+{
+    int file = temporary_file();
+    EXPECT_EQ(pwrite(file, pattern(), BIG, 0), BIG);
+    off_t total = fill(fd);
+    set_nonblocking(fd, 1);
+    while (sendfile(fd, file, &total, BIG) > 0)
+        continue;
+    EXPECT_EQ(errno, EAGAIN);
+    set_nonblocking(fd, 0);
+    EXPECT_OK(close(file));
     return total;
 }

@@ -66,6 +66,9 @@ void receive_pattern(int fd, size_t size);
 
 /* Writes the pattern until `fd` is full, and returns the count. */
 size_t fill(int fd);
+/* The same for sendfile and splice. Before Linux 6.5, a Unix socket that is too full for write
+ * still takes some of their pages. */
+size_t fill_with_pages(int fd);
 
 /* Reads until `text` has come, and nothing more. */
 void receive_text(int fd, const char *text);
