@@ -44,11 +44,12 @@ static COLD int routine_unmake(env_t *env, routine_t *co, int error)
     return error;
 }
 
-int routine_new(env_t *env, env_t *home, const stCoRoutineAttr_t *attr, routine_t **out)
+int routine_new(env_t *env, env_t *home, const stCoRoutineAttr_t *attr, unsigned grade,
+                routine_t **out)
 {
     if (unlikely(!env->spare) && !table_refill(env))
         return ENOMEM;
-    routine_t *co = routine_new_plainly(env, home);
+    routine_t *co = routine_new_plainly(env, home, grade);
     int error = attr ? attr_apply(env, co, attr) : 0;
     if (unlikely(error))
         return routine_unmake(env, co, error);
@@ -63,9 +64,9 @@ static struct stack *stack_obtain(env_t *env, routine_t *co)
     /* A cached stack may be the one that a task is just leaving, so it cannot be wiped. */
     struct stack *stack = co->stack;
     if (!stack && !(co->flags & ROUTINE_MEASURED))
-        stack = stack_cache_take(&env->stacks, co->grade);
+        stack = stack_cache_take_any(&env->stacks, co->grade);
     if (!stack && overflow_watch(env))
-        stack = stack_new(co->grade);
+        stack = stack_new_or_borrower(co->grade);
     if (stack && co->flags & ROUTINE_MEASURED)
         stack_clean(stack);
     if (stack && env->watched)
@@ -76,9 +77,12 @@ static struct stack *stack_obtain(env_t *env, routine_t *co)
 bool routine_start(env_t *env, routine_t *co, void (*entry)(void *))
 {
     struct stack *stack = stack_obtain(env, co);
-    if (likely(stack))
-        routine_start_on(env, co, stack, entry);
-    return stack;
+    if (unlikely(!stack))
+        return false;
+    if (stack->guard)
+        store_relaxed(&co->flags, co->flags | ROUTINE_BORROWS_GUARD);
+    routine_start_on(env, co, stack, entry);
+    return true;
 }
 
 void routine_strip(env_t *env, routine_t *co)
@@ -92,6 +96,9 @@ void routine_strip(env_t *env, routine_t *co)
         stack_cache_shrink(&env->stacks, STACK_CACHE_WITHOUT_LOOP / 16 * 15);
     if (co->flags & ROUTINE_SHARED) {
         share_leave(co);
+    } else if (co->flags & ROUTINE_BORROWS_GUARD) {
+        co->wait = NULL;
+        stack_cache_put_any(&env->stacks, co->stack);
     } else if (co->stack) {
         routine_strip_plainly(env, co);
         return;
@@ -136,7 +143,7 @@ static NOINLINE int create_slow(stCoRoutine_t **out, const stCoRoutineAttr_t *at
     *out = NULL;
     env_t *env = env_get();
     routine_t *co = NULL;
-    int error = env ? routine_new(env, env, attr, &co) : ENOMEM;
+    int error = env ? routine_new(env, env, attr, DEFAULT_GRADE, &co) : ENOMEM;
     if (!error && !routine_start(env, co, routine_main))
         error = routine_unmake(env, co, ENOMEM);
     return error ? error : create_finish(out, co, fn, arg);
@@ -148,7 +155,7 @@ int co_create(stCoRoutine_t **out, const stCoRoutineAttr_t *attr, pfn_co_routine
     if (unlikely(!out) || unlikely(attr) || unlikely(!fn) || unlikely(!env) ||
         unlikely(!env->spare) || !routine_stack_is_ready(env, DEFAULT_GRADE))
         return create_slow(out, attr, fn, arg);
-    routine_t *co = routine_new_plainly(env, env);
+    routine_t *co = routine_new_plainly(env, env, DEFAULT_GRADE);
     routine_start_plainly(env, co, DEFAULT_GRADE, routine_main);
     return create_finish(out, co, fn, arg);
 }

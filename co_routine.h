@@ -63,9 +63,10 @@ enum {
     CO_MEASURE_STACK = 8 /* starts on a clean stack, so that co_stack_used is exact */
 };
 
-/* How to make a coroutine or task. Zeroed, default-constructed or NULL means the defaults. */
+/* How to make a coroutine or task. Zeroed, default-constructed or NULL means the defaults. The
+ * default stack is 128 KiB for co_create, and 1 MiB for a task. */
 typedef struct stCoRoutineAttr_t {
-    int stack_size CO_ZERO;              /* at least this many bytes, up to 1 GiB; 0 is 128 KiB */
+    int stack_size CO_ZERO;              /* at least this many bytes, up to 1 GiB */
     stShareStack_t *share_stack CO_ZERO; /* run on one of these stacks instead */
     const char *name CO_ZERO;            /* for diagnostics; the first 31 bytes are copied */
     unsigned flags CO_ZERO;

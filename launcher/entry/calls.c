@@ -79,7 +79,7 @@ static long arch_prctl_call(struct sys_call *call)
 
 static long stack_call(struct sys_call *call)
 {
-    return thread_stack_call(call);
+    return thread_stack_call(&thread_self->stack, call);
 }
 
 static long madvise_call(struct sys_call *call)
@@ -165,6 +165,7 @@ call_handler *const call_handlers[CALL_LIMIT] = {
     [SYS_prctl] = prctl_call,
     [SYS_mmap] = stack_call,
     [SYS_mprotect] = stack_call,
+    [SYS_munmap] = stack_call,
     [SYS_madvise] = madvise_call,
     [SYS_exit] = exit_call,
     [SYS_ptrace] = pinning_call,

@@ -85,6 +85,8 @@ static void on_switch(env_t *env, routine_t *to)
         from->protection_keys = keys;
     if (next && next->protection_keys != keys)
         __asm__ volatile("wrpkru" : : "a"(next->protection_keys), "c"(0), "d"(0) : "memory");
+    if (next && unlikely(next->stack.guard))
+        guard_hold(&self->guards, next->stack.guard);
     self->running = next;
     self->slice_over = false;
     char *tls = next ? next->tls : self->tls;
@@ -156,6 +158,7 @@ static void carrier_main(void *arg)
         sys(timer_delete, self->slice_timer);
     if (self->env)
         sched_end(self->env);
+    guard_let_go(&self->guards);
     sys(exit, 0);
 }
 

@@ -5,6 +5,7 @@
 
 #include "core/routine.h"
 #include "io/interrupt.h"
+#include "launcher/thread/stack.h"
 
 #include <ucontext.h>
 
@@ -24,8 +25,8 @@ struct carrier {
     int slice_timer;
     int64_t charged_at, charged; /* when, and up to what CPU time, threads have been charged */
     struct thread *running, *buried;
-    const char *dropped_stack; /* the last one whose pages were given back, and when */
-    int64_t dropped_at;
+    struct guard_holder guards;
+    struct dropped_stack dropped;
 
     const struct sys_call *request;
     long answer;

@@ -15,7 +15,6 @@
 
 #include <sched.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 
 enum {
@@ -23,10 +22,7 @@ enum {
     MAY_ADD = CLONE_SYSVSEM | CLONE_PARENT_SETTID | CLONE_CHILD_SETTID | CLONE_CHILD_CLEARTID |
               CLONE_DETACHED,
     MAX_THREADS = 1 << 22,
-    NEAR_STACK_POINTER = 256 << 10,
 };
-/* The pages of one stack are dropped at most this often. */
-#define DROP_INTERVAL MILLISECOND
 
 struct threads threads;
 THREAD_LOCAL struct thread *thread_self;
@@ -196,6 +192,7 @@ long thread_clone(const struct clone_request *request, const greg_t *registers)
             self->clear_id = own;
     }
 
+    thread_stack_adopt(&thread->stack, &self->stack, request->stack);
     greg_t *start = (greg_t *)((uintptr_t)(request->stack - sizeof(gregset_t)) & -(uintptr_t)16);
     memcpy(start, registers, ENTRY_NUMBER * sizeof *start);
     start[REG_RAX] = 0;
@@ -263,50 +260,11 @@ void thread_pin(void)
     self->co->wait->pins = 1;
 }
 
-long thread_stack_call(const struct sys_call *original)
-{
-    struct thread *self = thread_self;
-    struct sys_call call = *original;
-    if (call.number == SYS_mmap) {
-        bool stack =
-            call.arg[2] == PROT_NONE && call.arg[3] == (MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK);
-        /* Neighbouring stacks will merge, and fork refuses one accounted mapping larger than
-         * memory. */
-        call.arg[3] |= stack ? MAP_NORESERVE : 0;
-        long memory = sys_make(&call);
-        self->reserved_stack = stack && !sys_failed(memory) ? (char *)memory : NULL;
-        self->reserved_end = (char *)memory + call.arg[1];
-        if (call.arg[3] & MAP_STACK && !sys_failed(memory))
-            sys_keep_sparse((void *)memory, call.arg[1]);
-        return memory;
-    }
-    char *guard = self->reserved_stack, *low = (char *)call.arg[0];
-    self->reserved_stack = NULL;
-    if (!guard || low <= guard || low + call.arg[1] != self->reserved_end)
-        return sys_make(&call);
-    /* In this order it merges with its neighbour before it has pages of its own. */
-    long error = sys(mprotect, guard, self->reserved_end - guard, call.arg[2]);
-    if (error || stack_guard_install(guard, low - guard))
-        return error;
-    return sys(mprotect, guard, low - guard, PROT_NONE);
-}
-
 long thread_advise(const struct sys_call *call, const char *sp)
 {
-    const char *low = (const char *)call->arg[0], *end = low + call->arg[1];
-    /* libc has blocked every signal but one, and gives back the stack below a thread that is
-     * ending. That is a third of the cost of a short thread, and the next one is about to use the
-     * pages. */
-    bool ending = (int)call->arg[2] == MADV_DONTNEED && end <= sp &&
-                  sp - end < NEAR_STACK_POINTER &&
-                  (thread_self->mask | SIGNAL_BIT(SIGNAL_POKE)) == ~UNBLOCKABLE;
-    if (!ending)
-        return sys_make(call);
     struct carrier *carrier = carrier_self;
-    int64_t now = carrier->env->round_began;
-    if (carrier->dropped_stack == low && now - carrier->dropped_at < DROP_INTERVAL)
-        return 0;
-    carrier->dropped_stack = low;
-    carrier->dropped_at = now;
-    return sys_make(call);
+    /* libc blocks every signal but one in a thread that is ending. */
+    if ((thread_self->mask | SIGNAL_BIT(SIGNAL_POKE)) != ~UNBLOCKABLE)
+        return sys_make(call);
+    return thread_stack_advise(&carrier->dropped, call, sp, carrier->env->round_began);
 }

@@ -5,6 +5,7 @@
 #include "base/sys.h"
 #include "core/routine.h"
 #include "launcher/entry/entry.h"
+#include "launcher/thread/stack.h"
 
 struct pending {
     signal_set set;
@@ -15,6 +16,7 @@ struct thread {
     struct stack room; /* only its room is used, for the wait state */
     routine_t *co;
     char *tls;
+    struct thread_stack stack;
     int id;
     struct thread *next; /* in its bucket of the id table, or when free */
     struct link link;    /* in `threads.all` */
@@ -34,9 +36,8 @@ struct thread {
     struct pending pending;
     stack_t alternate_stack;
 
-    bool no_new_privileges;              /* asked for, and not yet applied */
-    char *reserved_stack, *reserved_end; /* libc's last PROT_NONE mapping for a stack */
-    int name_fd, name_target;            /* another thread's `comm` file, while it is open */
+    bool no_new_privileges;   /* asked for, and not yet applied */
+    int name_fd, name_target; /* another thread's `comm` file, while it is open */
 };
 
 /* The lock also guards all signal state. */
@@ -89,8 +90,5 @@ void thread_pin(void);
 
 /* madvise. */
 long thread_advise(const struct sys_call *call, const char *sp);
-
-/* mmap and mprotect. libc spends two mappings on each stack, which would end at 32,700 threads. */
-long thread_stack_call(const struct sys_call *call);
 
 #endif

@@ -11,8 +11,7 @@
 #include <sys/mman.h>
 
 enum {
-    GUARD_INSTALL = 102, /* MADV_GUARD_INSTALL, Linux 6.13 */
-    ARENA_BYTES = 16 << 20,
+    ARENA_BYTES = 64 * STACK_TASK_DEFAULT,
     /* Tops at one page offset would compete for the same cache sets. Half a page leaves the other
      * half for frames before a second page is touched. */
     STAGGER_STEPS = 28,
@@ -26,38 +25,13 @@ struct arena {
     char *base;
     size_t slot_size;
     unsigned grade;
-    uint64_t all, free, guarded;
-    uint64_t dirty; /* slots handed back since the last purge */
+    uint64_t all, free;
+    uint64_t guarded;    /* slots whose guard is always in place */
+    long guard_mappings; /* how many of those guards are mappings */
+    uint64_t dirty;      /* slots handed back since the last purge */
 };
 
 static struct list open_arenas[STACK_GRADES], dirty_arenas;
-
-bool stack_guard_install(void *guard, size_t size)
-{
-    enum { UNTESTED, REAL, FAKE };
-    static int advice;
-    if (load_relaxed(&advice) == FAKE || annotate_under_valgrind() ||
-        sys(madvise, guard, size, GUARD_INSTALL))
-        return false;
-    /* qemu-user accepts advice that it does not know. Unguarded, this blocks the empty set. */
-    if (load_relaxed(&advice) == UNTESTED) {
-        long probe = sys(rt_sigprocmask, SIG_BLOCK, guard, NULL, sizeof(signal_set));
-        if (probe == 0 || probe == -EFAULT)
-            store_relaxed(&advice, probe ? REAL : FAKE);
-    }
-    return load_relaxed(&advice) == REAL;
-}
-
-static bool guard_make(char *guard)
-{
-    static bool told;
-    if (stack_guard_install(guard, STACK_GUARD) || !sys(mprotect, guard, STACK_GUARD, PROT_NONE))
-        return true;
-    if (!exchange(&told, true))
-        log_line("cannot guard another stack: raise the sysctl vm.max_map_count, or use shared "
-                 "stacks or Linux 6.13");
-    return false;
-}
 
 static size_t arena_size(const struct arena *arena)
 {
@@ -73,7 +47,8 @@ static struct arena *arena_new(unsigned grade)
     arena->slot_size =
         STACK_GUARD + round_up(stack_grade_size(grade), sys_page_size()) + sys_page_size();
     /* Near a limit on address space, a smaller arena may still fit. */
-    for (size_t slots = min_of(ARENA_BYTES / arena->slot_size + 1, 64); slots; slots /= 8) {
+    size_t most = max_of(ARENA_BYTES / stack_grade_size(grade), 1);
+    for (size_t slots = min_of(most, 64); slots; slots /= 2) {
         arena->all = arena->free = UINT64_MAX >> (64 - slots);
         arena->base = sys_map(arena_size(arena));
         if (arena->base)
@@ -83,7 +58,7 @@ static struct arena *arena_new(unsigned grade)
     return NULL;
 }
 
-static void slot_release(struct arena *arena, uint64_t bit, bool guarded)
+static void slot_release(struct arena *arena, uint64_t bit)
 {
     spin_take(&memory_lock);
     if (!arena->free)
@@ -92,12 +67,32 @@ static void slot_release(struct arena *arena, uint64_t bit, bool guarded)
         list_push(&dirty_arenas, &arena->dirty_link);
     arena->free |= bit;
     arena->dirty |= bit;
-    if (!guarded)
-        arena->guarded &= ~bit;
     spin_drop(&memory_lock);
 }
 
-struct stack *stack_new(unsigned grade)
+/* Guards a slot that the caller has taken. False if memory or mappings have run out. */
+static bool slot_guard(struct stack *stack, uint64_t bit, bool may_borrow)
+{
+    char *low = stack->low - STACK_GUARD;
+    if (!guard_mark(low, STACK_GUARD)) {
+        if (may_borrow && guard_share_is_spent()) {
+            stack->guard = guard_new(low, STACK_GUARD, PROT_READ | PROT_WRITE);
+            return stack->guard;
+        }
+        if (sys(mprotect, low, STACK_GUARD, PROT_NONE)) {
+            static bool told;
+            if (!exchange(&told, true))
+                log_line("cannot guard another stack: raise the sysctl vm.max_map_count");
+            return false;
+        }
+        guard_count(1);
+        fetch_add(&stack->arena->guard_mappings, 1);
+    }
+    fetch_or(&stack->arena->guarded, bit);
+    return true;
+}
+
+static struct stack *slot_take(unsigned grade, bool may_borrow)
 {
     static unsigned stagger;
     struct list *open = &open_arenas[grade];
@@ -114,33 +109,45 @@ struct stack *stack_new(unsigned grade)
     }
     unsigned slot = __builtin_ctzl(arena->free);
     uint64_t bit = (uint64_t)1 << slot;
-    bool guarded = arena->guarded & bit;
-    arena->guarded |= bit;
     arena->free &= ~bit;
     if (!arena->free)
         list_remove(open, &arena->open_link);
     size_t offset = stagger++ % STAGGER_STEPS * 64;
     spin_drop(&memory_lock);
 
-    char *guard = arena->base + slot * arena->slot_size;
-    if (!guarded && !guard_make(guard)) {
-        slot_release(arena, bit, false);
+    char *base = arena->base + slot * arena->slot_size;
+    struct stack *stack = (struct stack *)(base + arena->slot_size - offset) - 1;
+    annotate_stack_reuse((char *)stack, (char *)stack, (char *)(stack + 1));
+    /* The header is written first, as guard_new requires. */
+    stack->arena = arena;
+    stack->low = base + STACK_GUARD;
+    stack->guard = NULL;
+    stack->grade = grade;
+    if (!(load_relaxed(&arena->guarded) & bit) && !slot_guard(stack, bit, may_borrow)) {
+        slot_release(arena, bit);
         return NULL;
     }
-    struct stack *stack = (struct stack *)(guard + arena->slot_size - offset) - 1;
-    annotate_stack_reuse((char *)stack, (char *)stack, (char *)(stack + 1));
-    stack->arena = arena;
-    stack->low = guard + STACK_GUARD;
-    stack->grade = grade;
     stack->annotation = annotate_stack_new(stack->low, (char *)(stack + 1) - stack->low);
     return stack;
+}
+
+struct stack *stack_new(unsigned grade)
+{
+    return slot_take(grade, false);
+}
+
+struct stack *stack_new_or_borrower(unsigned grade)
+{
+    return slot_take(grade, true);
 }
 
 static void stack_release(struct stack *stack)
 {
     struct arena *arena = stack->arena;
     annotate_stack_gone(stack->low, (char *)(stack + 1) - stack->low, stack->annotation);
-    slot_release(arena, (uint64_t)1 << (stack->low - arena->base) / arena->slot_size, true);
+    if (stack->guard)
+        guard_free(stack->guard);
+    slot_release(arena, (uint64_t)1 << (stack->low - arena->base) / arena->slot_size);
 }
 
 /* Under the lock, so that nobody takes a slot while its pages are being dropped. Guards stay. */
@@ -173,6 +180,7 @@ bool stack_purge(void)
         spin_drop(&memory_lock);
         if (empty) {
             sys_unmap(arena->base, arena_size(arena));
+            guard_count(-arena->guard_mappings);
             pool_free(arena, sizeof *arena);
         }
     }
@@ -191,35 +199,67 @@ void stack_free(struct stack *stack)
     purge_all();
 }
 
-static struct stack *idle_pop(struct stack_cache *cache, unsigned grade)
+static struct stack *chain_pop(struct stack_cache *cache, struct stack **first)
 {
-    struct stack *stack = cache->shelf[grade].idle;
+    struct stack *stack = *first;
     if (stack) {
-        cache->shelf[grade].idle = stack->next;
-        cache->bytes -= stack_grade_size(grade);
+        *first = stack->next;
+        cache->bytes -= stack_cache_charge(stack->grade);
     }
     return stack;
 }
 
+static struct stack *shelf_take(struct stack_cache *cache, struct stack_shelf *shelf)
+{
+    return chain_pop(cache, shelf->recent ? &shelf->recent : &shelf->idle);
+}
+
 struct stack *stack_cache_take(struct stack_cache *cache, unsigned grade)
 {
-    return cache->shelf[grade].recent ? stack_cache_pop(cache, grade) : idle_pop(cache, grade);
+    return shelf_take(cache, &cache->shelf[grade]);
+}
+
+struct stack *stack_cache_take_any(struct stack_cache *cache, unsigned grade)
+{
+    struct stack *stack = stack_cache_take(cache, grade);
+    return stack ? stack : shelf_take(cache, &cache->borrowers[grade]);
+}
+
+void stack_cache_put_any(struct stack_cache *cache, struct stack *stack)
+{
+    struct stack_shelf *shelf = &(stack->guard ? cache->borrowers : cache->shelf)[stack->grade];
+    stack->next = shelf->recent;
+    shelf->recent = stack;
+    cache->bytes += stack_cache_charge(stack->grade);
+}
+
+static void shelf_age(struct stack_cache *cache, struct stack_shelf *shelf)
+{
+    while (shelf->idle)
+        stack_release(chain_pop(cache, &shelf->idle));
+    *shelf = (struct stack_shelf){.idle = shelf->recent};
 }
 
 void stack_cache_age(struct stack_cache *cache)
 {
     for (unsigned grade = 0; grade < STACK_GRADES; grade++) {
-        for (struct stack *stack; (stack = idle_pop(cache, grade));)
-            stack_release(stack);
-        cache->shelf[grade] = (struct stack_shelf){.idle = cache->shelf[grade].recent};
+        shelf_age(cache, &cache->shelf[grade]);
+        shelf_age(cache, &cache->borrowers[grade]);
     }
+}
+
+static void shelf_shrink(struct stack_cache *cache, struct stack_shelf *shelf, size_t bytes)
+{
+    for (struct stack *stack; cache->bytes > bytes && (stack = shelf_take(cache, shelf));)
+        stack_release(stack);
 }
 
 void stack_cache_shrink(struct stack_cache *cache, size_t bytes)
 {
-    for (unsigned grade = STACK_GRADES; grade--;)
-        for (struct stack *stack; cache->bytes > bytes && (stack = stack_cache_take(cache, grade));)
-            stack_release(stack);
+    for (unsigned grade = STACK_GRADES; grade--;) {
+        shelf_shrink(cache, &cache->borrowers[grade], bytes);
+        shelf_shrink(cache, &cache->shelf[grade], bytes);
+    }
     purge_all();
 }
 

@@ -3,18 +3,19 @@
 #ifndef BASE_STACK_H
 #define BASE_STACK_H
 
-#include "base/compiler.h"
+#include "base/guard.h"
 
 enum {
     STACK_GUARD = 64 << 10, /* costs no memory, and a frame with a large buffer cannot jump it */
     STACK_DEFAULT = 128 << 10,
+    STACK_TASK_DEFAULT = 1 << 20,
     STACK_MIN_BITS = 14,
     STACK_MAX_BITS = 30,
     STACK_GRADES = STACK_MAX_BITS - STACK_MIN_BITS + 1,
     STACK_ROOM = 224,
 };
 
-/* The most that a thread caches while no loop runs to trim it: 16,384 default stacks. */
+/* The most that a thread caches while no loop runs to trim it: 16,384 stacks of either default. */
 #define STACK_CACHE_WITHOUT_LOOP ((size_t)2 << 30)
 
 /* Lives at the top of the stack that it describes, so its address is the first stack pointer. */
@@ -25,15 +26,17 @@ struct stack {
     };
     struct arena *arena;
     char *low;
+    struct guard *guard; /* NULL unless the stack borrows its guard */
     unsigned grade, annotation;
 } __attribute__((aligned(64)));
 
 struct stack_cache {
-    size_t bytes;
+    size_t bytes; /* by stack_cache_charge */
     struct stack_shelf {
         struct stack *recent;
         struct stack *idle; /* nobody has needed these since stack_cache_age */
     } shelf[STACK_GRADES];
+    struct stack_shelf borrowers[STACK_GRADES]; /* the stacks that borrow their guards */
 };
 
 INLINE unsigned stack_grade_for(size_t size)
@@ -46,23 +49,33 @@ INLINE size_t stack_grade_size(unsigned grade)
     return (size_t)1 << (STACK_MIN_BITS + grade);
 }
 
-/* A stack from the arenas, or NULL. */
+/* What a stack counts for in a cache. Little of a large stack is resident as a rule, so one of a
+ * task's default size counts as one of a coroutine's does. */
+INLINE size_t stack_cache_charge(unsigned grade)
+{
+    static const uint32_t charges[STACK_GRADES] = {
+        1 << 14, 1 << 15, 1 << 16, 1 << 17, 1 << 17, 1 << 17, 1 << 17, 1 << 18, 1 << 19,
+        1 << 20, 1 << 21, 1 << 22, 1 << 23, 1 << 24, 1 << 25, 1 << 26, 1 << 27};
+    return charges[grade];
+}
+
+/* A stack from the arenas whose guard is always in place, or NULL. */
 struct stack *stack_new(unsigned grade);
+/* The same, but the stack may borrow its guard. Then every switch to it must call guard_hold. */
+struct stack *stack_new_or_borrower(unsigned grade);
 /* Gives a stack's memory back to the system at once. */
 void stack_free(struct stack *stack);
-
-/* Makes `size` bytes at `guard` fault, without a mapping of their own. False if the kernel cannot.
- */
-bool stack_guard_install(void *guard, size_t size);
 
 /* Zeroes the stack, so that stack_used measures its next user alone. */
 void stack_clean(struct stack *stack);
 size_t stack_used(const struct stack *stack);
 
-/* A cached stack, or NULL. */
+/* A cached stack whose guard is always in place, or NULL. */
 struct stack *stack_cache_take(struct stack_cache *cache, unsigned grade);
+/* The same, but the stack may borrow its guard. */
+struct stack *stack_cache_take_any(struct stack_cache *cache, unsigned grade);
 
-/* The same, if the shelf has a recent one. */
+/* stack_cache_take, if the shelf has a recent stack. */
 INLINE struct stack *stack_cache_pop(struct stack_cache *cache, unsigned grade)
 {
     struct stack *stack = cache->shelf[grade].recent, *next = stack->next;
@@ -70,17 +83,21 @@ INLINE struct stack *stack_cache_pop(struct stack_cache *cache, unsigned grade)
     /* Not of NULL, which would walk the page tables each time. */
     for (int offset = -64; next && offset <= 64; offset += 64)
         __builtin_prefetch((char *)next + offset);
-    cache->bytes -= stack_grade_size(grade);
+    cache->bytes -= stack_cache_charge(grade);
     return stack;
 }
 
-/* Touches only the header, so the caller may still be running on the stack. */
+/* Takes a stack whose guard is always in place. It touches only the header, so the caller may still
+ * be running on the stack. */
 INLINE void stack_cache_put(struct stack_cache *cache, struct stack *stack, unsigned grade)
 {
     stack->next = cache->shelf[grade].recent;
     cache->shelf[grade].recent = stack;
-    cache->bytes += stack_grade_size(grade);
+    cache->bytes += stack_cache_charge(grade);
 }
+
+/* The same, for any stack. */
+void stack_cache_put_any(struct stack_cache *cache, struct stack *stack);
 
 /* Hands the arenas the stacks that nobody has needed since the last call. */
 void stack_cache_age(struct stack_cache *cache);

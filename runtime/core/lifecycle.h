@@ -6,18 +6,21 @@
 #include "core/table.h"
 
 #define DEFAULT_GRADE stack_grade_for(STACK_DEFAULT)
+#define TASK_GRADE stack_grade_for(STACK_TASK_DEFAULT)
 
 /* A coroutine of `home` with the default attributes, and no stack yet. There must be a spare. */
-INLINE routine_t *routine_new_plainly(env_t *env, env_t *home)
+INLINE routine_t *routine_new_plainly(env_t *env, env_t *home, unsigned grade)
 {
     routine_t *co = table_take(env, home);
-    co->grade = DEFAULT_GRADE;
+    co->grade = grade;
     coctx_inherit(&co->ctx);
     return co;
 }
 
-/* Checks the attributes and makes a coroutine that has no private stack yet. */
-int routine_new(env_t *env, env_t *home, const stCoRoutineAttr_t *attr, routine_t **out);
+/* Checks the attributes and makes a coroutine that has no private stack yet. `grade` is for when
+ * they name no size. */
+int routine_new(env_t *env, env_t *home, const stCoRoutineAttr_t *attr, unsigned grade,
+                routine_t **out);
 
 /* Whether a coroutine with a plain private stack can have a cached one as it is. */
 INLINE bool routine_stack_is_ready(const env_t *env, unsigned grade)
@@ -44,8 +47,8 @@ bool routine_start(env_t *env, routine_t *co, void (*entry)(void *));
 /* Whether routine_strip_plainly will do, for one that has started and whose wait holds nothing. */
 INLINE bool routine_is_plain(const env_t *env, const routine_t *co)
 {
-    return likely(!co->extra) && likely(!(co->flags & ROUTINE_SHARED)) && likely(!env->watched) &&
-           likely(env->stacks.bytes <= STACK_CACHE_WITHOUT_LOOP);
+    return likely(!co->extra) && likely(!(co->flags & ROUTINE_SLOW_SWITCH)) &&
+           likely(!env->watched) && likely(env->stacks.bytes <= STACK_CACHE_WITHOUT_LOOP);
 }
 
 INLINE void routine_strip_plainly(env_t *env, routine_t *co)

@@ -27,6 +27,9 @@ enum {
     ROUTINE_TASK = 4,
     ROUTINE_MOVABLE = 8,
     ROUTINE_MEASURED = 16,
+    ROUTINE_BORROWS_GUARD = 32, /* its stack does: see base/guard.h */
+    /* With either of these, a switch to the coroutine must make its stack ready. */
+    ROUTINE_SLOW_SWITCH = ROUTINE_SHARED | ROUTINE_BORROWS_GUARD,
 };
 
 /* Nobody has the id of an ANONYMOUS task, so nobody else can be holding its lock. */
@@ -132,6 +135,7 @@ struct stCoRoutineEnv_t {
     unsigned spare_count;
     long started; /* coroutines started here, less those freed here */
     struct stack_cache stacks;
+    struct guard_holder guards;
     struct stack *signal_stack;
     bool guarded; /* stack overflows are reported */
     co_listener_t listener;

@@ -51,7 +51,7 @@ stShareStack_t *co_alloc_sharestack(int count, int size)
         set->count = count;
     for (int i = 0; set && i < count; i++) {
         set->slots[i].set = set;
-        set->slots[i].stack = stack_new(stack_grade_for(size ? size : STACK_DEFAULT));
+        set->slots[i].stack = stack_new_or_borrower(stack_grade_for(size ? size : STACK_DEFAULT));
         if (!set->slots[i].stack) {
             set_free(set);
             set = NULL;

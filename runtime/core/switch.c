@@ -81,6 +81,8 @@ switch_watched(env_t *env, routine_t *from, routine_t *to)
 {
     if (env->listener)
         switch_tell(env, CO_EVENT_SWITCH, to, from);
+    if (to->flags & ROUTINE_BORROWS_GUARD)
+        guard_hold(&env->guards, routine_stack(to)->guard);
     struct exception_state exceptions = *env->exceptions;
     *env->exceptions = (struct exception_state){0};
     if (from)
@@ -105,7 +107,7 @@ switch_watched(env_t *env, routine_t *from, routine_t *to)
 
 int switch_slow(env_t *env, routine_t *from, routine_t *to)
 {
-    if (switch_is_obstructed(env))
+    if (switch_is_obstructed(env) || unlikely(to->flags & ROUTINE_BORROWS_GUARD))
         return from == to ? from->ctx.result : switch_watched(env, from, to);
     from->ctx.error = *env->errno_at;
     switch_note(env, to);
@@ -158,6 +160,7 @@ void switch_end(env_t *env)
     env->main->fiber = NULL;
 #endif
     env->listener = NULL;
+    guard_let_go(&env->guards);
 }
 
 int co_set_listener(co_listener_t listener, void *arg)

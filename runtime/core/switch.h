@@ -22,7 +22,7 @@ INLINE bool switch_is_obstructed(const env_t *env)
 /* Returns from->ctx.result when `from` next runs. Make it a tail call where speed matters. */
 INLINE int switch_to(env_t *env, routine_t *from, routine_t *to)
 {
-    if (unlikely(to->flags & ROUTINE_SHARED) || switch_is_obstructed(env))
+    if (unlikely(to->flags & ROUTINE_SLOW_SWITCH) || switch_is_obstructed(env))
         return switch_slow(env, from, to);
     from->ctx.error = *env->errno_at;
     switch_note(env, to);
@@ -50,7 +50,7 @@ INLINE void switch_run(routine_t *co, routine_t *(*end)(routine_t *, void *), bo
             switch_tell(co->env, CO_EVENT_FINISH, co, result);
         routine_t *next = end(co, result);
         env_t *env = next->env;
-        if (unlikely(next->flags & ROUTINE_SHARED) || unlikely(env->watched))
+        if (unlikely(next->flags & ROUTINE_SLOW_SWITCH) || unlikely(env->watched))
             switch_leave_slow(env, next);
         switch_note(env, next);
         arg = &next->ctx;

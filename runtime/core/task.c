@@ -24,7 +24,7 @@ INLINE void task_set_up(routine_t *co, co_task_t *id, pfn_co_routine_t fn, void 
 int task_new(env_t *env, env_t *home, co_task_t *id, const stCoRoutineAttr_t *attr,
              pfn_co_routine_t fn, void *arg, routine_t **out)
 {
-    int error = likely(fn) ? routine_new(env, home, attr, out) : EINVAL;
+    int error = likely(fn) ? routine_new(env, home, attr, TASK_GRADE, out) : EINVAL;
     if (likely(!error))
         task_set_up(*out, id, fn, arg);
     return error;
@@ -51,7 +51,7 @@ int co_spawn(co_task_t *id, const stCoRoutineAttr_t *attr, void *(*fn)(void *), 
     if (unlikely(attr) || unlikely(!fn) || unlikely(!env) || unlikely(env->source) ||
         unlikely(!env->spare))
         return spawn_slow(id, attr, fn, arg);
-    routine_t *co = routine_new_plainly(env, env);
+    routine_t *co = routine_new_plainly(env, env, TASK_GRADE);
     task_set_up(co, id, fn, arg);
     queue_push(&env->runnable, co);
     return 0;

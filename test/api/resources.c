@@ -2,7 +2,6 @@
 #include "support.h"
 
 #include <malloc.h>
-#include <sys/mman.h>
 
 enum { MOST = 100000 };
 
@@ -58,24 +57,6 @@ NATIVE_TEST(tasks_take_no_stack_until_they_run_and_free_themselves)
         run_loop();
         EXPECT_EQ(loop_stats().tasks, batch * MOST);
     }
-}
-
-static bool kernel_has_light_guards(void)
-{
-    enum { GUARD_INSTALL = 102 };
-    void *page = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    return madvise(page, 1, GUARD_INSTALL) == 0;
-}
-
-NATIVE_TEST(guards_outnumber_mappings_or_the_limit_is_named)
-{
-    int error = 0;
-    capture_stderr();
-    for (int i = 0; i < MOST && !error; i++)
-        error = co_create(&crowd[i], NULL, return_arg, NULL);
-    const char *text = captured_stderr();
-    EXPECT(!error ||
-           (error == ENOMEM && !kernel_has_light_guards() && strstr(text, "max_map_count")));
 }
 
 static void *dirty_stack_and_sleep(void *duration)

@@ -4,8 +4,8 @@ ifeq ($(findstring -flto,$(CFLAGS)),)
 QUICK_TESTS += test-faults
 endif
 
-FAULTS_WRAPPED := pool_alloc pool_zalloc pool_grow pool_free stack_new sys_map sys_map_aligned \
-	sys_gate sys_gate_unless
+FAULTS_WRAPPED := pool_alloc pool_zalloc pool_grow pool_free stack_new stack_new_or_borrower \
+	sys_map sys_map_aligned sys_gate sys_gate_unless
 FAULTS_ADDRESS := $(BUILD)/obj/test/faults/lasting_address.o
 
 $(FAULTS_ADDRESS): $(call objects,runtime/sync/address.c)

@@ -16,6 +16,7 @@ WRAPPED(pool_zalloc);
 WRAPPED(pool_grow);
 WRAPPED(pool_free);
 WRAPPED(stack_new);
+WRAPPED(stack_new_or_borrower);
 WRAPPED(sys_map);
 WRAPPED(sys_map_aligned);
 WRAPPED(sys_gate);
@@ -117,6 +118,11 @@ long bytes_held(void)
 struct stack *__wrap_stack_new(unsigned grade)
 {
     return UNLESS_FAILED(__real_stack_new(grade));
+}
+
+struct stack *__wrap_stack_new_or_borrower(unsigned grade)
+{
+    return UNLESS_FAILED(__real_stack_new_or_borrower(grade));
 }
 
 void *__wrap_sys_map(size_t size)

@@ -29,7 +29,7 @@ test-launcher: $(PRELOAD_TEST)-launcher $(LAUNCHER)
 
 $(PRELOAD_TEST): $(call test_objects,preload) | $(addprefix $(PRELOAD_PROGRAMS)/,plugin.so signal_state)
 $(PRELOAD_TEST)-corun: $(call test_objects,preload/corun) $(PRELOAD_SUPPORT) \
-	| $(addprefix $(PRELOAD_PROGRAMS)/,crowd lone_change)
+	| $(addprefix $(PRELOAD_PROGRAMS)/,crowd guarded lone_change)
 $(PRELOAD_TEST)-launcher: $(call test_objects,preload/launcher) $(PRELOAD_SUPPORT) \
 	$(call objects,launcher/command/machine.c) | $(addprefix $(PRELOAD_PROGRAMS)/,plugin.so \
 	without_dispatch empty empty-static empty-static-pie empty-musl empty-libcorun)
@@ -44,7 +44,7 @@ LINK_AS_static-pie := -fPIE -static-pie
 LINK_AS_musl := -Wl,--dynamic-linker=/lib/ld-musl-x86_64.so.1
 LINK_AS_libcorun := -Wl,--no-as-needed $(PRELOAD_PROGRAMS)/named-libcorun.so
 
-$(addprefix $(PRELOAD_PROGRAMS)/,crowd empty lone_change signal_state without_dispatch): \
+$(addprefix $(PRELOAD_PROGRAMS)/,crowd empty guarded lone_change signal_state without_dispatch): \
 		$(PRELOAD_PROGRAMS)/%: test/preload/programs/%.c
 	$(PROGRAM_CC)
 

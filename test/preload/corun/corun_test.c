@@ -48,11 +48,8 @@ TEST(corun_runs_under_corun)
     expect_kernel_threads(shell(CORUN CORUN CROWD "1000"), 1);
 }
 
-/* Before Linux 6.13 each guard costs a mapping, and the default limit allows 32,700 threads. */
 TEST(forty_thousand_threads_can_exist)
 {
-    skip_unless(shell("printf '6.13\\n%%s\\n' \"$(uname -r)\" | sort -CV")->status == 0,
-                "Linux 6.13");
     expect_kernel_threads(shell(CORUN CROWD "40000"), 1);
 }
 
