@@ -36,6 +36,7 @@ libs=$(pkg-config --libs corun)
 for link in "$libs -Wl,-rpath,'$prefix/lib'" "-Wl,-Bstatic $libs -Wl,-Bdynamic"; do
     builds_and_prints parked cc main.c "$link"
     builds_and_prints parked c++ main.cc "$link"
+    builds_and_prints faulted cc clash.c "$link"
     builds_and_prints two cc manual.c "$link"
     builds_and_prints 'read is ours' cc indirect.c "$link"
 done
@@ -46,6 +47,7 @@ quietly cmake --build built
 for library in corun static; do
     prints parked "built/c-$library"
     prints parked "built/cxx-$library"
+    prints faulted "built/clash-$library"
     prints 'read is ours' "built/indirect-$library"
 done
 prints libcorun.so.0 readelf -d built/c-corun
