@@ -9,6 +9,7 @@ strict='-I. -fsyntax-only -Wall -Wextra -Wshadow -pedantic -Werror'
 # shellcheck disable=SC2086 # The compilers and $strict are lists of words.
 $CC -std=c11 $strict -xc - <<'END'
 #include "co_routine.h"
+#include "co_routine_inner.h"
 #include "co_routine_specific.h"
 stCoRoutineAttr_t attr = {0};
 void (*yield)(stCoRoutine_t *) = co_yield;
@@ -20,7 +21,9 @@ END
 for version in 11 14 17 20; do
     # shellcheck disable=SC2086
     $CXX -std=c++$version $strict -xc++ - <<'END'
+#include "co_closure.h"
 #include "co_routine.hpp"
+#include "co_routine_inner.h"
 #include "co_routine_specific.h"
 int co_accept(int fd, struct sockaddr *address, socklen_t *length);
 struct data { int number; };
@@ -29,6 +32,9 @@ static CO_ROUTINE_SPECIFIC(data, second);
 int main()
 {
     stCoRoutineAttr_t attr;
+    co_ref(shared, attr);
+    co_func(job, shared) { shared.attr.stack_size = GetPid(); } co_func_end;
+    job(shared).exec();
 #if __cplusplus < 202002L
 #pragma GCC diagnostic ignored "-Wc++20-compat"
     co_yield(co_self());

@@ -9,7 +9,7 @@ TARBALL := corun-$(VERSION).tar.gz
 INSTALL_FOLDERS := bin include lib lib/pkgconfig lib/cmake/corun share/corun \
 	share/man/man1 share/man/man3 share/man/man7
 bin.files := $(LAUNCHER)
-include.files := co_routine.h co_routine.hpp co_routine_specific.h
+include.files := co_routine.h co_routine.hpp co_routine_specific.h co_routine_inner.h coctx.h co_closure.h
 lib.files := $(STATIC) $(SHARED).$(VERSION) $(if $(filter x86_64,$(ARCH)),$(PRELOAD))
 lib/pkgconfig.files := $(filter %.pc,$(GENERATED))
 lib/cmake/corun.files := $(filter %.cmake,$(GENERATED))
