@@ -179,8 +179,8 @@ typedef uint64_t co_task_t;
 CO_HOT int co_spawn(co_task_t *task, const stCoRoutineAttr_t *attr, void *(*fn)(void *), void *arg);
 
 /* Waits for a task, gives its result unless `result` is NULL, and frees it. Errors: ESRCH; EDEADLK
- * for oneself; EINVAL if it is detached or being joined; EOWNERDEAD if its thread ended first, or
- * ENOMEM if it never got a stack (both free it). */
+ * for oneself; EINVAL if it is detached or being joined; EOWNERDEAD if its thread ended first or a
+ * fork left it behind, or ENOMEM if it never got a stack (both free it). */
 CO_HOT int co_join(co_task_t task, void **result);
 
 /* co_join with a timeout. After ETIMEDOUT or ECANCELED the task can be joined again. */
@@ -350,7 +350,7 @@ int co_workers_create_with(co_workers_t **workers, int count, void (*on_start)(i
                            void *arg);
 
 /* co_spawn into the group, from any thread. A task on a shared stack must be CO_PINNED, unless a
- * worker spawns it, which keeps it. Errors: as co_spawn. */
+ * worker spawns it, which keeps it. Errors: as co_spawn; EOWNERDEAD in the child of a fork. */
 int co_workers_spawn(co_workers_t *workers, co_task_t *task, const stCoRoutineAttr_t *attr,
                      void *(*fn)(void *), void *arg);
 
