@@ -126,7 +126,8 @@ SCENARIO(failed_or_idle_replacement_changes_nothing)
     EXPECT_FAILS(dup2(900, link.in), EBADF);
     EXPECT_FAILS(dup3(link.in, link.in, 0), EINVAL);
     EXPECT_EQ(dup2(link.in, link.in), link.in);
-    EXPECT_OK(close_range(link.in, link.in, CLOSE_RANGE_CLOEXEC));
+    if (linux_is_at_least("5.11"))
+        EXPECT_OK(close_range(link.in, link.in, CLOSE_RANGE_CLOEXEC));
     expect_read_to_park(link.in, link.out);
 }
 

@@ -49,6 +49,8 @@ SCENARIO(sendfile_times_out_with_its_count)
 
 SCENARIO(sendfile_to_a_pipe_waits_for_room_and_then_returns_short)
 {
+    /* An older kernel goes on until it has sent everything. */
+    skip_unless(linux_is_at_least("5.12"), "Linux 5.12");
     link_t link = link_open(PIPE);
     int file = pattern_file();
     cue_receive_pattern(link.in, fill(link.out));
@@ -68,24 +70,11 @@ SCENARIO_LOOP(splice_waits_for_its_source, ENDING_STREAMS)
     EXPECT(!really_nonblocking(source.in) && !really_nonblocking(sink.out));
 }
 
-/* Before Linux 6.5, a Unix socket that is too full for write still takes some spliced pages. */
-static size_t fill_for_splice(int fd)
-{
-    int file = pattern_file();
-    off_t filled = fill(fd);
-    set_nonblocking(fd, 1);
-    while (sendfile(fd, file, &filled, BIG) > 0)
-        continue;
-    EXPECT_EQ(errno, EAGAIN);
-    set_nonblocking(fd, 0);
-    return filled;
-}
-
 SCENARIO_LOOP(splice_waits_for_its_sink, ENDING_STREAMS - UNIX_STREAM)
 {
     link_t source = link_open(PIPE), sink = link_open(UNIX_STREAM + variant);
     send_text(source.out, "hello");
-    cue_receive_pattern(sink.in, fill_for_splice(sink.out));
+    cue_receive_pattern(sink.in, fill_with_pages(sink.out));
     EXPECT_EQ(PARKS(splice(source.in, NULL, sink.out, NULL, 100, 0)), 5);
     receive_text(sink.in, "hello");
 }

@@ -3,7 +3,9 @@
 #include "test/differential/support/actors.h"
 #include "test/differential/support/descriptors.h"
 
+#include <string.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -12,6 +14,13 @@ int signals_handled;
 bool is_emulated(void)
 {
     return unseen_syscall(SYS_preadv2, -1, NULL, 0, 0, 0, 0) < 0 && errno == ENOSYS;
+}
+
+bool linux_is_at_least(const char *version)
+{
+    struct utsname system;
+    EXPECT_OK(uname(&system));
+    return strverscmp(system.release, version) >= 0;
 }
 
 pid_t child_start(void (*fn)(int), int number)

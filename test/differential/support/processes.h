@@ -13,6 +13,9 @@ extern "C" {
 /* Whether this is qemu-user, which lacks preadv2 and more that every supported kernel has. */
 bool is_emulated(void);
 
+/* Whether the kernel is at least this version, such as "5.12". */
+bool linux_is_at_least(const char *version);
+
 /* Runs fn(number) in a child, which then exits with 0. */
 pid_t child_start(void (*fn)(int), int number);
 void child_join(pid_t child);
