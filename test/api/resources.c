@@ -2,6 +2,7 @@
 #include "support.h"
 
 #include <malloc.h>
+#include <sys/prctl.h>
 
 enum { MOST = 100000 };
 
@@ -115,6 +116,9 @@ static void *leave_everything_behind(void *unused)
 
 TEST(a_thread_that_ends_frees_all_it_had)
 {
+    /* The kernel may give libc's thread stacks and arenas huge pages at any moment. */
+    if (is_native())
+        EXPECT_OK(prctl(PR_SET_THP_DISABLE, 1UL, 0UL, 0UL, 0UL));
     EXPECT_OK(pthread_key_create(&key, NULL));
     for (int i = 0; i < 3; i++)
         on_thread(leave_everything_behind, NULL);
