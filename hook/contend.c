@@ -1,71 +1,130 @@
 #include "hook/contend.h"
 
+#include "core/reentry.h"
 #include "core/table.h"
 #include "core/wait.h"
+#include "hook/signal.h"
 
 #define FIRST_POLL (50 * MICROSECOND)
 #define SLOWEST_POLL (10 * MILLISECOND)
+/* A waiter that has waited this long, and then loses the lock to another, is overdue. */
+#define OVERDUE_AFTER MILLISECOND
 
-/* A wake that was spent on a waiter who is leaving goes to the next. */
-static void wake_pass_on(routine_t *co, void *object)
+struct contender {
+    const struct lock_ops *ops;
+    void *object;
+    routine_t *co;
+    struct turn *turn; /* NULL if it waits outside the turnstile, and so must poll */
+    int64_t deadline, poll_interval;
+    bool woken; /* by a release, in the last wait */
+};
+
+bool lock_defers(const struct lock_ops *ops, void *object, const struct turn *turn)
+{
+    return turnstile_defers(object, turn, ops->writers_first) &&
+           !(ops->may_be_held && ops->may_be_held(object));
+}
+
+bool lock_refuses_try(const struct lock_ops *ops, void *object)
+{
+    if (!io_parks() || !lock_defers(ops, object, NULL))
+        return false;
+    wait_be_fair(env_peek());
+    return true;
+}
+
+static void turn_end(routine_t *co, void *turn)
 {
     (void)co;
-    contest_wake(object, ADDRESS_ANY, 1);
+    turnstile_leave(turn);
 }
 
-static int contend_once(const struct contest *contest, void *object, routine_t *co, int64_t until,
-                        int *wait_error)
+static void turn_take(struct contender *self)
 {
-    *wait_error = address_enlist(co->env, object, contest->mask, contest->what, until);
-    int result = contest->attempt(object);
-    if (*wait_error) {
-        if (result == EBUSY)
-            wait_be_fair(co->env);
+    self->turn = turnstile_join(self->object, self->ops->side);
+    if (self->turn && !cleanup_push(self->co, turn_end, self->turn)) {
+        turnstile_leave(self->turn);
+        self->turn = NULL;
+    }
+}
+
+/* Attempts, and parks until the next release if that fails. Returns the attempt's result. */
+static int contend_as_first(struct contender *self, int *wait_error)
+{
+    const struct lock_ops *ops = self->ops;
+    env_t *env = self->co->env;
+    bool defers = self->turn && lock_defers(ops, self->object, self->turn);
+    int result = defers ? EBUSY : ops->attempt(self->object);
+    if (result != EBUSY)
         return result;
-    }
-    bool pushed = cleanup_push(co, wake_pass_on, object);
-    if (result == EBUSY)
-        *wait_error = wait_park(co->env);
-    else if (address_retract(co->env))
-        wake_pass_on(co, object);
-    if (pushed)
-        cleanup_pop(co);
-    return result == EBUSY ? contest->attempt(object) : result;
-}
+    if (self->turn && self->woken && clock_now() - self->turn->since > OVERDUE_AFTER)
+        turnstile_mark_overdue(self->turn);
 
-int contend(const struct contest *contest, void *object, int64_t deadline)
-{
-    routine_t *co = routine_peek();
-    bool shielded = co->shielded;
-    co->shielded |= !contest->interruptible;
-    int result = EBUSY;
-    for (int64_t patience = FIRST_POLL; result == EBUSY;) {
-        int64_t until = contest->needs_polling && contest->needs_polling(object)
-                            ? deadline_after(patience)
-                            : NEVER;
-        int error;
-        result = contend_once(contest, object, co, min_of(until, deadline), &error);
-        patience = error ? min_of(2 * patience, SLOWEST_POLL) : FIRST_POLL;
-        if (result == EBUSY && error && (deadline_passed(deadline) || wait_check(co))) {
-            result = error == ECANCELED ? error : ETIMEDOUT;
-            wake_pass_on(co, object);
-        }
-    }
-    co->shielded = shielded;
+    bool polls = defers || !self->turn || !ops->needs_polling || ops->needs_polling(self->object);
+    int64_t until = polls ? deadline_after(self->poll_interval) : NEVER;
+    uint32_t mask = WOKEN_BY_FORK | (ops->woken_by_handlers ? WOKEN_BY_HANDLERS : 0);
+    *wait_error = address_enlist(env, self->object, mask, ops->what, min_of(until, self->deadline));
+    if (*wait_error)
+        return EBUSY;
+    /* A release since the first attempt found nobody to wake. The lock may also have passed to a
+     * holder whose release no hook will see. */
+    result = defers ? EBUSY : ops->attempt(self->object);
+    if (result == EBUSY && (polls || !ops->needs_polling(self->object)))
+        *wait_error = wait_park(env);
+    else
+        address_retract(env);
+    self->woken = !*wait_error;
+    self->poll_interval = self->woken ? FIRST_POLL : min_of(2 * self->poll_interval, SLOWEST_POLL);
     return result;
 }
 
-int contend_until(const struct contest *contest, void *object, clockid_t clock,
-                  const struct timespec *time)
+static int contend_once(struct contender *self, int *wait_error)
 {
-    if (!clock_is_supported(clock))
-        return EINVAL;
-    int result = contest->attempt(object);
-    if (result != EBUSY)
-        return result;
+    if (self->turn && turn_is_void(self->turn)) {
+        cleanup_run(self->co);
+        turn_take(self);
+    }
+    if (!self->turn || load_ordered(&self->turn->first))
+        return contend_as_first(self, wait_error);
+    *wait_error = address_wait(self->co->env, &self->turn->first, 0, WOKEN_BY_FORK, self->ops->what,
+                               self->deadline);
+    return EBUSY;
+}
+
+int lock_contend(const struct lock_ops *ops, void *object, clockid_t clock,
+                 const struct timespec *time)
+{
     if (time && !nanoseconds_valid(time))
         return EINVAL;
-    return contend(contest, object, time ? deadline_at(clock, time) : NEVER);
+    routine_t *co = routine_peek();
+    struct contender self = {.ops = ops,
+                             .object = object,
+                             .co = co,
+                             .deadline = time ? deadline_at(clock, time) : NEVER,
+                             .poll_interval = FIRST_POLL};
+    bool shielded = co->shielded;
+    co->shielded |= !ops->interruptible;
+    /* A caller that keeps its thread while it waits would keep the waiters ahead from running. */
+    if (!switch_in_doubt() || may_switch())
+        turn_take(&self);
+    int result, error;
+    while (error = 0, (result = contend_once(&self, &error)) == EBUSY) {
+        if (error == ENOMEM)
+            wait_be_fair(co->env);
+        if (error && (deadline_passed(self.deadline) || wait_check(co))) {
+            /* A call must not time out on a lock that is free. */
+            result = ops->attempt(object);
+            if (result == EBUSY)
+                result = wait_check(co) == ECANCELED ? ECANCELED : ETIMEDOUT;
+            break;
+        }
+    }
+    if (self.turn)
+        cleanup_run(co);
+    else if (result)
+        lock_wake(object, 1); /* It may have taken a wake that was meant for the first waiter. */
+    co->shielded = shielded;
+    return result;
 }
 
 int owner_thread(void)

@@ -1,35 +1,41 @@
 /* libc's locks stay libc's, so that threads and coroutines can share them. A coroutine tries the
- * lock, and parks on its address; the hook that unlocks it wakes that address. */
+ * lock, and if it is taken joins its turnstile. The first there parks on the lock's address, and
+ * the hook that unlocks it wakes that address. */
 #ifndef HOOK_CONTEND_H
 #define HOOK_CONTEND_H
 
 #include "hook/hook.h"
+#include "hook/turnstile.h"
 #include "sync/address.h"
 
-struct contest {
+struct lock_ops {
     const char *what;
-    /* EBUSY means wait. */
+    /* Takes the lock without blocking. EBUSY means wait. */
     int (*attempt)(void *object);
     /* Whether it may be released where no hook sees it, so that a waiter must keep looking.
-     * NULL if never. */
+     * NULL if it always may. */
     bool (*needs_polling)(void *object);
-    uint32_t mask;
-    bool interruptible; /* by co_cancel and co_set_deadline */
+    /* Whether the caller may hold it already, and so must not queue behind a waiter. Optional. */
+    bool (*may_be_held)(void *object);
+    enum side side;
+    bool writers_first;
+    bool interruptible;     /* by co_cancel and co_set_deadline */
+    bool woken_by_handlers; /* a signal handler may release it */
 };
 
-/* Returns the attempt's result, ETIMEDOUT, or an interruptible wait's error. */
-int contend(const struct contest *contest, void *object, int64_t deadline);
+bool lock_defers(const struct lock_ops *ops, void *object, const struct turn *turn);
 
-/* Attempts, and then contends until an absolute time on `clock`; NULL means no limit. */
-int contend_until(const struct contest *contest, void *object, clockid_t clock,
-                  const struct timespec *time);
-
-/* Call after the read-modify-write that released the object. */
-INLINE void contest_wake(const void *object, uint32_t mask, int count)
+/* Whether a newcomer must leave the lock to a waiter, even if it is free. */
+INLINE bool lock_is_reserved(const struct lock_ops *ops, void *object)
 {
-    if (unlikely(address_may_have_waiters(object)))
-        address_wake(object, mask, count);
+    return (unlikely(load_relaxed(&turnstile_overdue)) || ops->writers_first) &&
+           lock_defers(ops, object, NULL);
 }
+
+/* Waits for the lock until an absolute time on `clock`; NULL means no limit. Returns the attempt's
+ * result, ETIMEDOUT, EINVAL, or an interruptible wait's error. */
+int lock_contend(const struct lock_ops *ops, void *object, clockid_t clock,
+                 const struct timespec *time);
 
 INLINE bool clock_is_supported(clockid_t clock)
 {
@@ -39,6 +45,37 @@ INLINE bool clock_is_supported(clockid_t clock)
 INLINE bool nanoseconds_valid(const struct timespec *time)
 {
     return time->tv_nsec >= 0 && time->tv_nsec < SECOND;
+}
+
+/* Attempts, and then contends. */
+INLINE int lock_acquire_until(const struct lock_ops *ops, void *object, clockid_t clock,
+                              const struct timespec *time)
+{
+    if (!clock_is_supported(clock))
+        return EINVAL;
+    int result = lock_is_reserved(ops, object) ? EBUSY : ops->attempt(object);
+    return likely(result != EBUSY) ? result : lock_contend(ops, object, clock, time);
+}
+
+INLINE int lock_acquire(const struct lock_ops *ops, void *object)
+{
+    return lock_acquire_until(ops, object, CLOCK_MONOTONIC, NULL);
+}
+
+/* Whether a call such as pthread_mutex_trylock must fail, for a waiter's sake. Now and then it lets
+ * others run, since the caller may be spinning on the thread that the waiter needs. */
+bool lock_refuses_try(const struct lock_ops *ops, void *object);
+
+INLINE bool lock_try_is_refused(const struct lock_ops *ops, void *object)
+{
+    return unlikely(load_relaxed(&turnstile_overdue)) && lock_refuses_try(ops, object);
+}
+
+/* Call after the read-modify-write that released the object. */
+INLINE void lock_wake(const void *object, int count)
+{
+    if (unlikely(address_may_have_waiters(object)))
+        address_wake(object, ADDRESS_ANY, count);
 }
 
 /* libc's locks name their owner by kernel thread. These tell one coroutine of it from another. */

@@ -1,21 +1,28 @@
-/* pthread mutexes and condition variables. The fields read here are fixed by glibc's ABI, since
- * programs' static initialisers spell them out. */
+/* pthread mutexes. */
+#include "hook/mutex.h"
+
+#include "base/pool.h"
 #include "hook/callback.h"
 #include "hook/contend.h"
+#include "hook/layout.h"
 
 #include <string.h>
 
-#define REAL_COND(name) REAL_VERSION(name, SINCE_X86("GLIBC_2.3.2"))
-#define SHARED_COND_POLL (5 * MILLISECOND)
-#define REFUSED_WAIT_PAUSE MILLISECOND
-
+/* The ABI fixes where the type is, since programs' static initialisers spell it out. */
 enum {
-    KIND_TYPE = 3,
-    KIND_ROBUST_OR_PRIORITY = 16 | 32 | 64,
-    KIND_SHARED = 128,
-    COND_SHARED = 1,
-    COND_MONOTONIC = 2,
+    KIND_TYPE = PTHREAD_MUTEX_RECURSIVE | PTHREAD_MUTEX_ERRORCHECK | PTHREAD_MUTEX_ADAPTIVE_NP,
 };
+
+/* A mutex that knows its thread also needs the tag of the coroutine that holds it. That goes where
+ * an adaptive mutex counts its spins; or if the layout is not as expected, in one of these. */
+struct hold {
+    struct hold *next;
+    const pthread_mutex_t *mutex;
+    int thread; /* another in the child of a fork, where libc no longer sees it as the holder */
+    uint32_t tag;
+    unsigned depth;
+};
+static THREAD_LOCAL struct hold *holds;
 
 static NO_TSAN int kind_of(const pthread_mutex_t *mutex)
 {
@@ -28,42 +35,86 @@ static bool checks_owner(int kind)
            (kind & KIND_TYPE) == PTHREAD_MUTEX_ERRORCHECK;
 }
 
-/* Whether it must be unlocked on the thread that locked it. */
+/* Whether it must be unlocked on the thread that locked it, as robust and priority mutexes must. */
 INLINE bool knows_thread(int kind)
 {
-    return checks_owner(kind) || kind & KIND_ROBUST_OR_PRIORITY;
+    return kind && (checks_owner(kind) || kind & ~(KIND_TYPE | layout.mutex_plain_bits));
 }
 
-static NO_TSAN bool held_by_this_thread(const pthread_mutex_t *mutex)
+static struct hold **hold_find(const pthread_mutex_t *mutex)
 {
-    return load_relaxed(&mutex->__data.__owner) == owner_thread();
+    struct hold **at = &holds;
+    while (*at && ((*at)->mutex != mutex || (*at)->thread != owner_thread()))
+        at = &(*at)->next;
+    return at;
 }
 
-/* The owner's tag goes where an adaptive mutex counts its spins. */
+static COLD bool hold_add(const pthread_mutex_t *mutex)
+{
+    struct hold **at = hold_find(mutex);
+    if (!*at && (*at = pool_alloc(sizeof **at)))
+        **at = (struct hold){.mutex = mutex, .thread = owner_thread(), .tag = owner_tag()};
+    return *at && ++(*at)->depth;
+}
+
+static COLD void hold_remove(const pthread_mutex_t *mutex)
+{
+    struct hold **at = hold_find(mutex), *hold = *at;
+    if (hold && !--hold->depth) {
+        *at = hold->next;
+        pool_free(hold, sizeof *hold);
+    }
+}
+
+/* Where the holder's tag is, or NULL unless this thread is known to hold the mutex. */
+static NO_TSAN const void *tag_of(const pthread_mutex_t *mutex)
+{
+    if (likely(layout.mutex_has_room))
+        return load_relaxed(&mutex->__data.__owner) == owner_thread() ? &mutex->__data.__spins
+                                                                      : NULL;
+    const struct hold *hold = *hold_find(mutex);
+    return hold ? &hold->tag : NULL;
+}
+
 static NO_TSAN bool held_by_neighbour(const pthread_mutex_t *mutex)
 {
-    uint32_t tag = owner_tag();
-    return knows_thread(kind_of(mutex)) && held_by_this_thread(mutex) &&
-           memcmp(&mutex->__data.__spins, &tag, sizeof tag) != 0;
+    const void *tag = knows_thread(kind_of(mutex)) ? tag_of(mutex) : NULL;
+    return tag && memcmp(tag, &(uint32_t){owner_tag()}, sizeof(uint32_t)) != 0;
 }
 
-static NO_TSAN void tag_as_ours(pthread_mutex_t *mutex)
+static bool held_by_caller(void *mutex)
+{
+    return checks_owner(kind_of(mutex)) && tag_of(mutex) && !held_by_neighbour(mutex);
+}
+
+NO_TSAN void mutex_tag(pthread_mutex_t *mutex)
 {
     uint32_t tag = owner_tag();
-    if (knows_thread(kind_of(mutex)) && mutex->__data.__count <= 1)
+    if (layout.mutex_has_room && knows_thread(kind_of(mutex)) && mutex->__data.__count <= 1)
         memcpy(&mutex->__data.__spins, &tag, sizeof tag);
 }
 
 static NOINLINE int note_locked(pthread_mutex_t *mutex, int result)
 {
-    if ((!result || result == EOWNERDEAD) && knows_thread(kind_of(mutex))) {
-        tag_as_ours(mutex);
-        task_pin(1);
+    if ((result && result != EOWNERDEAD) || !knows_thread(kind_of(mutex)))
+        return result;
+    if (!layout.mutex_has_room && !hold_add(mutex)) {
+        REAL(pthread_mutex_unlock)(mutex);
+        return EAGAIN;
     }
+    mutex_tag(mutex);
+    task_pin(1);
     return result;
 }
 
-EXPORT int pthread_mutex_trylock(pthread_mutex_t *mutex)
+static NOINLINE void note_unlocked(const pthread_mutex_t *mutex)
+{
+    task_pin(-1);
+    if (unlikely(holds))
+        hold_remove(mutex);
+}
+
+INLINE int mutex_try(pthread_mutex_t *mutex)
 {
     if (likely(!knows_thread(kind_of(mutex))))
         return REAL(pthread_mutex_trylock)(mutex);
@@ -74,27 +125,30 @@ EXPORT int pthread_mutex_trylock(pthread_mutex_t *mutex)
 
 static int mutex_attempt(void *mutex)
 {
-    int result = pthread_mutex_trylock(mutex);
-    bool our_own = result == EBUSY && checks_owner(kind_of(mutex)) && held_by_this_thread(mutex) &&
-                   !held_by_neighbour(mutex);
-    return our_own ? EDEADLK : result;
+    int result = mutex_try(mutex);
+    return result == EBUSY && held_by_caller(mutex) ? EDEADLK : result;
 }
 
 /* Another thread may let go inside libc's pthread_cond_wait, or by dying. */
 static bool mutex_needs_polling(void *mutex)
 {
-    return !held_by_this_thread(mutex);
+    return !tag_of(mutex);
 }
 
-static const struct contest mutex_contest = {"pthread mutex", mutex_attempt, mutex_needs_polling,
-                                             ADDRESS_ANY, false};
+static const struct lock_ops mutex_ops = {.what = "pthread mutex",
+                                          .attempt = mutex_attempt,
+                                          .needs_polling = mutex_needs_polling,
+                                          .may_be_held = held_by_caller};
+
+EXPORT int pthread_mutex_trylock(pthread_mutex_t *mutex)
+{
+    return lock_try_is_refused(&mutex_ops, mutex) ? EBUSY : mutex_try(mutex);
+}
 
 EXPORT int pthread_mutex_lock(pthread_mutex_t *mutex)
 {
-    if (io_parks()) {
-        int result = mutex_attempt(mutex);
-        return likely(result != EBUSY) ? result : contend(&mutex_contest, mutex, NEVER);
-    }
+    if (io_parks())
+        return lock_acquire(&mutex_ops, mutex);
     if (likely(!knows_thread(kind_of(mutex))))
         return REAL(pthread_mutex_lock)(mutex);
     return note_locked(mutex, REAL(pthread_mutex_lock)(mutex));
@@ -104,14 +158,14 @@ EXPORT int pthread_mutex_clocklock(pthread_mutex_t *mutex, clockid_t clock,
                                    const struct timespec *time)
 {
     if (io_parks())
-        return contend_until(&mutex_contest, mutex, clock, time);
+        return lock_acquire_until(&mutex_ops, mutex, clock, time);
     return note_locked(mutex, REAL(pthread_mutex_clocklock)(mutex, clock, time));
 }
 
 EXPORT int pthread_mutex_timedlock(pthread_mutex_t *mutex, const struct timespec *time)
 {
     if (io_parks())
-        return contend_until(&mutex_contest, mutex, CLOCK_REALTIME, time);
+        return lock_acquire_until(&mutex_ops, mutex, CLOCK_REALTIME, time);
     return note_locked(mutex, REAL(pthread_mutex_timedlock)(mutex, time));
 }
 
@@ -122,91 +176,7 @@ EXPORT int pthread_mutex_unlock(pthread_mutex_t *mutex)
         return EPERM;
     int result = REAL(pthread_mutex_unlock)(mutex);
     if (unlikely(pinned) && !result)
-        task_pin(-1);
-    contest_wake(mutex, ADDRESS_ANY, 1);
+        note_unlocked(mutex);
+    lock_wake(mutex, 1);
     return result;
-}
-
-/* With both kinds of waiter, one of each wakes. Callers must allow for spurious wake-ups anyway. */
-EXPORT int pthread_cond_signal(pthread_cond_t *cond)
-{
-    contest_wake(cond, ADDRESS_ANY, 1);
-    return REAL_COND(pthread_cond_signal)(cond);
-}
-
-EXPORT int pthread_cond_broadcast(pthread_cond_t *cond)
-{
-    contest_wake(cond, ADDRESS_ANY, INT32_MAX);
-    return REAL_COND(pthread_cond_broadcast)(cond);
-}
-
-static NO_TSAN unsigned cond_flags(const pthread_cond_t *cond)
-{
-    return load_relaxed(&cond->__data.__wrefs);
-}
-
-static int cond_park(pthread_cond_t *cond, pthread_mutex_t *mutex, clockid_t clock,
-                     const struct timespec *time)
-{
-    if (!clock_is_supported(clock) || (time && !nanoseconds_valid(time)))
-        return EINVAL;
-    routine_t *co = routine_peek();
-    int64_t deadline = time ? deadline_at(clock, time) : NEVER, until = NEVER;
-    /* Most callers loop without looking at the result. So a wait that cancellation would refuse
-     * still lets go of the mutex for a moment, or the condition could never come true. */
-    int refusal = wait_check(co);
-    if (refusal || cond_flags(cond) & COND_SHARED)
-        until = deadline_after(refusal ? REFUSED_WAIT_PAUSE : SHARED_COND_POLL);
-    bool shielded = co->shielded;
-    co->shielded |= refusal != 0;
-    int error = address_enlist(co->env, cond, ADDRESS_ANY, "pthread cond",
-                               max_of(min_of(until, deadline), 1));
-    int relock = pthread_mutex_unlock(mutex);
-    if (relock && !error && address_retract(co->env))
-        contest_wake(cond, ADDRESS_ANY, 1);
-    if (!relock && !error)
-        error = wait_park(co->env);
-    else if (!relock && error == ENOMEM)
-        co_sched_yield();
-    co->shielded = shielded;
-    if (relock || (relock = pthread_mutex_lock(mutex)))
-        return relock;
-    if (!error)
-        return 0;
-    return (error = wait_check(co)) ? error : deadline_passed(deadline) ? ETIMEDOUT : 0;
-}
-
-/* libc is about to unlock and relock where no hook sees it. The wake sets a waiter polling. */
-#define COND_BLOCK(mutex, call)                                                                    \
-    (__extension__({                                                                               \
-        contest_wake(mutex, ADDRESS_ANY, 1);                                                       \
-        int result_ = call;                                                                        \
-        if (result_ != EPERM)                                                                      \
-            tag_as_ours(mutex);                                                                    \
-        result_;                                                                                   \
-    }))
-
-EXPORT int pthread_cond_wait(pthread_cond_t *cond, pthread_mutex_t *mutex)
-{
-    if (io_parks())
-        return cond_park(cond, mutex, CLOCK_MONOTONIC, NULL);
-    return COND_BLOCK(mutex, REAL_COND(pthread_cond_wait)(cond, mutex));
-}
-
-EXPORT int pthread_cond_timedwait(pthread_cond_t *cond, pthread_mutex_t *mutex,
-                                  const struct timespec *time)
-{
-    if (io_parks())
-        return cond_park(cond, mutex,
-                         cond_flags(cond) & COND_MONOTONIC ? CLOCK_MONOTONIC : CLOCK_REALTIME,
-                         time);
-    return COND_BLOCK(mutex, REAL_COND(pthread_cond_timedwait)(cond, mutex, time));
-}
-
-EXPORT int pthread_cond_clockwait(pthread_cond_t *cond, pthread_mutex_t *mutex, clockid_t clock,
-                                  const struct timespec *time)
-{
-    if (io_parks())
-        return cond_park(cond, mutex, clock, time);
-    return COND_BLOCK(mutex, REAL(pthread_cond_clockwait)(cond, mutex, clock, time));
 }

@@ -1,12 +1,10 @@
 /* One-time initialisers: pthread_once, and C++'s static locals. */
 #include "hook/callback.h"
 #include "hook/contend.h"
+#include "hook/layout.h"
 
 #include <dlfcn.h>
 #include <linux/futex.h>
-
-/* Bits of a pthread_once_t. The rest counts forks, so that a child can start over. */
-enum { ONCE_RUNNING = 1, ONCE_DONE = 2 };
 
 static THREAD_LOCAL void (*once_function)(void);
 
@@ -25,6 +23,8 @@ static void probe_note(void)
     probe_while_running = probe;
 }
 
+/* Gives EBUSY while the function runs. The value that says so changes at fork, so that a child can
+ * start over; a pthread_once_t of our own shows what it is now. */
 static int once_attempt(void *once)
 {
     probe = PTHREAD_ONCE_INIT;
@@ -32,14 +32,8 @@ static int once_attempt(void *once)
     return load_acquire((pthread_once_t *)once) == probe_while_running ? EBUSY : 0;
 }
 
-/* An exception ends the function without a wake, and libc ends it with no fence before ours. */
-static bool once_needs_polling(void *once)
-{
-    return once;
-}
-
-static const struct contest once_contest = {"pthread once", once_attempt, once_needs_polling,
-                                            ADDRESS_ANY, false};
+/* A waiter polls: an exception ends the function without a wake, and libc ends it with no fence. */
+static const struct lock_ops once_ops = {.what = "pthread once", .attempt = once_attempt};
 
 /* std::call_once passes its function in two thread-local variables, which others overwrite. */
 static void once_await(pthread_once_t *once)
@@ -51,7 +45,7 @@ static void once_await(pthread_once_t *once)
     for (size_t i = 0; i < count_of(places); i++)
         values[i] = places[i] ? *places[i] : NULL;
     task_pin(1);
-    contend(&once_contest, once, NEVER);
+    lock_acquire(&once_ops, once);
     task_pin(-1);
     for (size_t i = 0; i < count_of(places); i++)
         if (places[i])
@@ -60,14 +54,14 @@ static void once_await(pthread_once_t *once)
 
 EXPORT int pthread_once(pthread_once_t *once, void (*function)(void))
 {
-    if (likely(load_acquire(once) & ONCE_DONE))
+    if (likely(load_acquire(once) == layout.once_done))
         return 0;
     bool parks = io_parks();
-    if (parks && load_acquire(once) & ONCE_RUNNING)
+    if (parks && once_attempt(once))
         once_await(once);
     once_function = function;
     int result = REAL(pthread_once)(once, parks ? once_run : function);
-    contest_wake(once, ADDRESS_ANY, INT32_MAX);
+    lock_wake(once, 1);
     return result;
 }
 

@@ -3,7 +3,9 @@
 #include "core/handler.h"
 #include "core/wait.h"
 #include "fd/watch.h"
+#include "hook/claim.h"
 #include "hook/hook.h"
+#include "hook/turnstile.h"
 #include "io/helper.h"
 
 #include <spawn.h>
@@ -46,6 +48,8 @@ static void child_repair(env_t *env, bool keep_siblings)
     fork_leave_behind(env, keep_siblings);
     helper_after_fork(env);
     watch_after_fork(env);
+    claims_after_fork(env, keep_siblings);
+    turnstile_after_fork();
 }
 
 /* A handler runs on whichever coroutine it finds, so it counts as outside any. */

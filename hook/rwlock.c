@@ -1,168 +1,137 @@
-/* pthread rwlocks and spin locks, and POSIX semaphores. */
-#include "core/handler.h"
+/* pthread rwlocks. libc knows a writer by its thread, and only libc knows which holders are
+ * writers, so every holder stays on its thread. */
 #include "hook/callback.h"
 #include "hook/contend.h"
-#include "hook/signal.h"
+#include "hook/layout.h"
 
-#include <semaphore.h>
-
-enum { READERS = 1, WRITERS = 2 };
-
-static NO_TSAN bool written_by_this_thread(const pthread_rwlock_t *lock)
+/* The writer puts its tag in the lock's padding, which serves only to give it EDEADLK. */
+static uint64_t writer_tag(void)
 {
-    return load_relaxed(&lock->__data.__cur_writer) == owner_thread();
+    return (uint64_t)owner_thread() << 32 | owner_tag();
 }
 
-/* The writer's tag goes in the padding. */
-static NO_TSAN int note_written(pthread_rwlock_t *lock, int result)
+static NO_TSAN int note_locked(pthread_rwlock_t *lock, enum side side, int result)
 {
-    if (!result) {
-        lock->__data.__pad2 = owner_tag();
-        task_pin(1);
-    }
-    return result;
+    if (result)
+        return result;
+    if (side == SIDE_EXCLUSIVE && layout.rwlock_has_room)
+        store_relaxed(&lock->__data.__pad2, writer_tag());
+    task_pin(1);
+    return 0;
 }
 
-static NO_TSAN int unless_our_own(const pthread_rwlock_t *lock, int result)
+static NO_TSAN bool written_by_caller(void *object)
 {
-    return result == EBUSY && written_by_this_thread(lock) && lock->__data.__pad2 == owner_tag()
-               ? EDEADLK
-               : result;
+    const pthread_rwlock_t *lock = object;
+    return layout.rwlock_has_room && load_relaxed(&lock->__data.__pad2) == writer_tag();
 }
 
-EXPORT int pthread_rwlock_trywrlock(pthread_rwlock_t *lock)
+static int read_try(pthread_rwlock_t *lock)
 {
-    return note_written(lock, REAL(pthread_rwlock_trywrlock)(lock));
+    return note_locked(lock, SIDE_SHARED, REAL(pthread_rwlock_tryrdlock)(lock));
 }
 
-static NO_TSAN bool prefers_writers(const pthread_rwlock_t *lock)
+static int write_try(pthread_rwlock_t *lock)
 {
-    return lock->__data.__flags == PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP;
-}
-
-/* libc cannot see parked writers. Where they come first, they are counted in the padding. */
-EXPORT int pthread_rwlock_tryrdlock(pthread_rwlock_t *lock)
-{
-    if (prefers_writers(lock) && load_ordered(&lock->__data.__pad3))
-        return EBUSY;
-    return REAL(pthread_rwlock_tryrdlock)(lock);
+    return note_locked(lock, SIDE_EXCLUSIVE, REAL(pthread_rwlock_trywrlock)(lock));
 }
 
 static int read_attempt(void *lock)
 {
-    return unless_our_own(lock, pthread_rwlock_tryrdlock(lock));
+    return written_by_caller(lock) ? EDEADLK : read_try(lock);
 }
 
 static int write_attempt(void *lock)
 {
-    return unless_our_own(lock, pthread_rwlock_trywrlock(lock));
+    return written_by_caller(lock) ? EDEADLK : write_try(lock);
 }
 
-static NO_TSAN bool rwlock_needs_polling(void *object)
+static bool prefers_writers(const pthread_rwlock_t *lock)
 {
-    /* With writers preferred, one that times out inside libc also lets readers in. */
-    const pthread_rwlock_t *lock = object;
-    return lock->__data.__shared || lock->__data.__flags;
+    return layout_flag_is_set(layout.rwlock_prefers_writers, lock, false);
 }
 
-static const struct contest read_contest = {"pthread rwlock", read_attempt, rwlock_needs_polling,
-                                            READERS, false};
-static const struct contest write_contest = {"pthread rwlock", write_attempt, rwlock_needs_polling,
-                                             WRITERS, false};
-
-static void writer_leaves(routine_t *co, void *lock)
+/* With writers preferred, one that times out inside libc also lets readers in. */
+static bool rwlock_needs_polling(void *lock)
 {
-    (void)co;
-    fetch_add(&((pthread_rwlock_t *)lock)->__data.__pad3, -1);
+    return layout_flag_is_set(layout.rwlock_shared, lock, true) ||
+           layout_flag_is_set(layout.rwlock_prefers_writers, lock, true);
 }
 
-static int rwlock_contend(const struct contest *contest, pthread_rwlock_t *lock, clockid_t clock,
-                          const struct timespec *time)
+/* A reader may lock again, and nothing records who the readers are. So a reader defers to a waiter
+ * only while nobody at all holds the lock. */
+static bool held_by_anyone(void *lock)
 {
-    routine_t *co = routine_peek();
-    bool counted =
-        contest->mask == WRITERS && prefers_writers(lock) && cleanup_push(co, writer_leaves, lock);
-    if (counted)
-        fetch_add(&lock->__data.__pad3, 1);
-    int result = contend_until(contest, lock, clock, time);
-    if (counted)
-        cleanup_run(co);
-    return result;
+    if (write_try(lock))
+        return true;
+    pthread_rwlock_unlock(lock);
+    return false;
 }
 
-#define HOOK_RWLOCK(name, parameters, arguments, contest, clock, time)                             \
-    EXPORT int name parameters                                                                     \
+#define RWLOCK_OPS(...)                                                                            \
     {                                                                                              \
-        if (io_parks())                                                                            \
-            return rwlock_contend(&contest, lock, clock, time);                                    \
-        int result = REAL(name) arguments;                                                         \
-        return contest.mask == WRITERS ? note_written(lock, result) : result;                      \
+        .what = "pthread rwlock", .needs_polling = rwlock_needs_polling, __VA_ARGS__               \
     }
 
-#define HOOK_RWLOCKS(mode, contest)                                                                \
-    HOOK_RWLOCK(pthread_rwlock_##mode, (pthread_rwlock_t * lock), (lock), contest, CLOCK_REALTIME, \
+static const struct lock_ops write_ops =
+    RWLOCK_OPS(.attempt = write_attempt, .may_be_held = written_by_caller);
+static const struct lock_ops read_ops =
+    RWLOCK_OPS(.attempt = read_attempt, .may_be_held = held_by_anyone, .side = SIDE_SHARED);
+static const struct lock_ops read_after_writers_ops =
+    RWLOCK_OPS(.attempt = read_attempt, .may_be_held = written_by_caller, .side = SIDE_SHARED,
+               .writers_first = true);
+
+static const struct lock_ops *ops_of(const pthread_rwlock_t *lock, enum side side)
+{
+    return side == SIDE_EXCLUSIVE  ? &write_ops
+           : prefers_writers(lock) ? &read_after_writers_ops
+                                   : &read_ops;
+}
+
+EXPORT int pthread_rwlock_trywrlock(pthread_rwlock_t *lock)
+{
+    return lock_try_is_refused(&write_ops, lock) ? EBUSY : write_try(lock);
+}
+
+EXPORT int pthread_rwlock_tryrdlock(pthread_rwlock_t *lock)
+{
+    /* libc cannot see parked writers. */
+    bool refused = prefers_writers(lock) ? lock_is_reserved(&read_after_writers_ops, lock)
+                                         : lock_try_is_refused(&read_ops, lock);
+    return refused ? EBUSY : read_try(lock);
+}
+
+#define HOOK_RWLOCK(name, parameters, arguments, side, clock, time)                                \
+    EXPORT int name parameters                                                                     \
+    {                                                                                              \
+        return io_parks() ? lock_acquire_until(ops_of(lock, side), lock, clock, time)              \
+                          : note_locked(lock, side, REAL(name) arguments);                         \
+    }
+
+#define HOOK_RWLOCKS(mode, side)                                                                   \
+    HOOK_RWLOCK(pthread_rwlock_##mode, (pthread_rwlock_t * lock), (lock), side, CLOCK_REALTIME,    \
                 NULL)                                                                              \
     HOOK_RWLOCK(pthread_rwlock_timed##mode,                                                        \
-                (pthread_rwlock_t * lock, const struct timespec *time), (lock, time), contest,     \
+                (pthread_rwlock_t * lock, const struct timespec *time), (lock, time), side,        \
                 CLOCK_REALTIME, time)                                                              \
     HOOK_RWLOCK(pthread_rwlock_clock##mode,                                                        \
                 (pthread_rwlock_t * lock, clockid_t clock, const struct timespec *time),           \
-                (lock, clock, time), contest, clock, time)
+                (lock, clock, time), side, clock, time)
 
-HOOK_RWLOCKS(rdlock, read_contest)
-HOOK_RWLOCKS(wrlock, write_contest)
+HOOK_RWLOCKS(rdlock, SIDE_SHARED)
+HOOK_RWLOCKS(wrlock, SIDE_EXCLUSIVE)
+
+static NO_TSAN void writer_tag_clear(pthread_rwlock_t *lock)
+{
+    if (layout.rwlock_has_room && load_relaxed(&lock->__data.__pad2))
+        store_relaxed(&lock->__data.__pad2, 0);
+}
 
 EXPORT int pthread_rwlock_unlock(pthread_rwlock_t *lock)
 {
-    bool written = written_by_this_thread(lock);
+    writer_tag_clear(lock);
     int result = REAL(pthread_rwlock_unlock)(lock);
-    if (written) {
-        task_pin(-1);
-        contest_wake(lock, READERS, INT32_MAX);
-    }
-    contest_wake(lock, WRITERS, 1);
-    return result;
-}
-
-EXPORT int pthread_spin_lock(pthread_spinlock_t *lock)
-{
-    if (!io_parks())
-        return REAL(pthread_spin_lock)(lock);
-    while (pthread_spin_trylock(lock))
-        co_sched_yield();
-    return 0;
-}
-
-static int semaphore_attempt(void *semaphore)
-{
-    int saved_errno = errno;
-    int result = sem_trywait(semaphore) ? errno : 0;
-    errno = saved_errno;
-    return result == EAGAIN ? EBUSY : result;
-}
-
-/* After its 64-bit value, glibc's semaphore has a flag for being shared between processes. */
-static NO_TSAN bool semaphore_needs_polling(void *semaphore)
-{
-    return ((const int *)semaphore)[2];
-}
-
-static const struct contest semaphore_contest = {"semaphore", semaphore_attempt,
-                                                 semaphore_needs_polling, WOKEN_BY_HANDLERS, true};
-
-HOOK(int, sem_wait, (sem_t * semaphore), (semaphore),
-     -contend_until(&semaphore_contest, semaphore, CLOCK_REALTIME, NULL))
-HOOK(int, sem_timedwait, (sem_t * semaphore, const struct timespec *time), (semaphore, time),
-     -contend_until(&semaphore_contest, semaphore, CLOCK_REALTIME, time))
-HOOK(int, sem_clockwait, (sem_t * semaphore, clockid_t clock, const struct timespec *time),
-     (semaphore, clock, time), -contend_until(&semaphore_contest, semaphore, clock, time))
-
-EXPORT int sem_post(sem_t *semaphore)
-{
-    int result = REAL(sem_post)(semaphore);
-    if (!handler_depth)
-        contest_wake(semaphore, ADDRESS_ANY, 1);
-    else if (address_may_have_waiters(semaphore))
-        env_request_all(REQUEST_CALL);
+    task_pin(-1);
+    lock_wake(lock, SIDES);
     return result;
 }

@@ -1,6 +1,8 @@
 /* The stdio calls that lock their stream, so that coroutines exclude each other as threads do. */
+#include "hook/flush.h"
 #include "hook/hook.h"
 #include "hook/stream.h"
+#include "hook/stream_lock.h"
 
 #include <stdarg.h>
 #include <stdlib.h>
@@ -8,6 +10,7 @@
 
 #pragma GCC visibility push(default)
 int __vfprintf_chk(FILE *file, int level, const char *format, va_list arguments);
+int __vfwprintf_chk(FILE *file, int level, const wchar_t *format, va_list arguments);
 int __vasprintf_chk(char **text, int level, const char *format, va_list arguments);
 int __vdprintf_chk(int fd, int level, const char *format, va_list arguments);
 char *__fgets_chk(char *text, size_t room, int size, FILE *file);
@@ -17,18 +20,26 @@ int __isoc23_vfscanf(FILE *file, const char *format, va_list arguments);
 #pragma GCC visibility pop
 
 /* The C names are ours, since <stdio.h> renames some of these and defines others inline. */
-#define HOOK_LOCKED(type, name, parameters, arguments)                                             \
+#define HOOK_NAMED(type, name, parameters)                                                         \
     EXPORT type hook_##name parameters __asm__(#name);                                             \
-    type hook_##name parameters                                                                    \
+    type hook_##name parameters
+
+#define CALL_LOCKED(file, call)                                                                    \
+    (__extension__({                                                                               \
+        enum stream_hold hold_ = stream_enter(file);                                               \
+        __auto_type result_ = call;                                                                \
+        stream_leave(file, hold_);                                                                 \
+        result_;                                                                                   \
+    }))
+
+#define HOOK_LOCKED(type, name, parameters, arguments)                                             \
+    HOOK_NAMED(type, name, parameters)                                                             \
     {                                                                                              \
-        if (io_parks())                                                                            \
-            stream_await(file);                                                                    \
-        return REAL(name) arguments;                                                               \
+        return io_parks() ? CALL_LOCKED(file, REAL(name) arguments) : REAL(name) arguments;        \
     }
 
 #define HOOK_VARIADIC(name, parameters, call)                                                      \
-    EXPORT int hook_##name parameters __asm__(#name);                                              \
-    int hook_##name parameters                                                                     \
+    HOOK_NAMED(int, name, parameters)                                                              \
     {                                                                                              \
         va_list rest;                                                                              \
         va_start(rest, format);                                                                    \
@@ -66,8 +77,7 @@ HOOK_LOCKED(wint_t, fgetwc, (FILE * file), (file))
 HOOK_LOCKED(wint_t, getwc, (FILE * file), (file))
 HOOK_LOCKED(wchar_t *, fgetws, (wchar_t * text, int size, FILE *file), (text, size, file))
 
-EXPORT int hook_getchar(void) __asm__("getchar");
-int hook_getchar(void)
+HOOK_NAMED(int, getchar, (void))
 {
     return hook_getc(stdin);
 }
@@ -83,13 +93,50 @@ HOOK_LOCKED(int, putc, (int byte, FILE *file), (byte, file))
 HOOK_LOCKED(int, fputs, (const char *text, FILE *file), (text, file))
 HOOK_LOCKED(size_t, fwrite, (const void *items, size_t size, size_t count, FILE *file),
             (items, size, count, file))
-HOOK_LOCKED(int, fflush, (FILE * file), (file))
 HOOK_LOCKED(int, vfprintf, (FILE * file, const char *format, va_list rest), (file, format, rest))
 HOOK_LOCKED(int, __vfprintf_chk, (FILE * file, int level, const char *format, va_list rest),
             (file, level, format, rest))
 HOOK_VARIADIC(fprintf, (FILE * file, const char *format, ...), hook_vfprintf(file, format, rest))
 HOOK_VARIADIC(__fprintf_chk, (FILE * file, int level, const char *format, ...),
               hook___vfprintf_chk(file, level, format, rest))
+HOOK_LOCKED(wint_t, putwc, (wchar_t character, FILE *file), (character, file))
+HOOK_LOCKED(int, __vfwprintf_chk, (FILE * file, int level, const wchar_t *format, va_list rest),
+            (file, level, format, rest))
+HOOK_VARIADIC(__fwprintf_chk, (FILE * file, int level, const wchar_t *format, ...),
+              hook___vfwprintf_chk(file, level, format, rest))
+HOOK_VARIADIC(printf, (const char *format, ...), hook_vfprintf(stdout, format, rest))
+HOOK_VARIADIC(__printf_chk, (int level, const char *format, ...),
+              hook___vfprintf_chk(stdout, level, format, rest))
+
+HOOK_NAMED(int, vprintf, (const char *format, va_list rest))
+{
+    return hook_vfprintf(stdout, format, rest);
+}
+
+HOOK_NAMED(int, putchar, (int byte))
+{
+    return hook_putc(byte, stdout);
+}
+
+HOOK_NAMED(int, puts, (const char *text))
+{
+    FILE *file = stdout;
+    return CALL_LOCKED(file, REAL(puts)(text));
+}
+
+HOOK_NAMED(int, fflush, (FILE * file))
+{
+    return file ? CALL_LOCKED(file, REAL(fflush)(file)) : flush_all();
+}
+
+HOOK_LOCKED(int, ungetc, (int byte, FILE *file), (byte, file))
+HOOK_LOCKED(int, feof, (FILE * file), (file))
+HOOK_LOCKED(int, ferror, (FILE * file), (file))
+
+HOOK_NAMED(void, clearerr, (FILE * file))
+{
+    CALL_LOCKED(file, (REAL(clearerr)(file), 0));
+}
 
 /* libc's dprintf writes through a stream of its own. */
 EXPORT int __vdprintf_chk(int fd, int level, const char *format, va_list arguments)

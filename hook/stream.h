@@ -2,11 +2,15 @@
 #ifndef HOOK_STREAM_H
 #define HOOK_STREAM_H
 
+#include <stdbool.h>
 #include <stdio.h>
 
-/* Call with hooks on, just before a stdio call. libc's lock on a FILE admits every coroutine of the
- * thread that holds it, so this waits until no other is parked inside the FILE or has locked it. */
-void stream_await(FILE *file);
+bool stream_can_block(FILE *file);
+
+/* Sees to it that reads and writes of the FILE park. */
+void stream_prepare(FILE *file);
+/* The same for one from popen, which has a table of functions of its own. */
+void stream_prepare_own_table(FILE *file);
 
 /* Writes it all. Returns how much was written before any error. */
 size_t write_whole(int fd, const char *bytes, size_t size);

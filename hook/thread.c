@@ -1,9 +1,13 @@
-/* Joins and barriers, which a helper thread sits out; and C11's names for the pthread calls. */
+/* Waits that only libc can make, which a helper thread sits out: joins, and barriers that processes
+ * share. */
+#include "hook/thread.h"
+
 #include "base/pool.h"
+#include "core/reentry.h"
 #include "hook/hook.h"
 #include "io/helper.h"
 
-#include <threads.h>
+#define JOIN_POLL MILLISECOND
 
 struct thread_job {
     struct job job;
@@ -33,8 +37,8 @@ static void thread_job_free(struct job *job)
     pool_free(job, sizeof(struct thread_job));
 }
 
-/* Neither call may fail, so cancellation does not apply; and without a helper the thread blocks. */
-static void thread_job_perform(struct thread_job *wanted, const char *what)
+/* Returns false if there was no helper. Neither call may fail, so cancellation does not apply. */
+static bool thread_job_perform(struct thread_job *wanted, const char *what)
 {
     struct thread_job *job = pool_alloc(sizeof *job);
     int error = ENOMEM;
@@ -49,11 +53,10 @@ static void thread_job_perform(struct thread_job *wanted, const char *what)
     if (!error) {
         *wanted = *job;
         thread_job_free(&job->job);
-    } else if (error == ENOMEM || error == EAGAIN) {
-        thread_job_run(&wanted->job);
     } else {
         wanted->result = error;
     }
+    return error != ENOMEM && error != EAGAIN;
 }
 
 static int join(pthread_t thread, void **value, clockid_t clock, const struct timespec *until)
@@ -65,7 +68,17 @@ static int join(pthread_t thread, void **value, clockid_t clock, const struct ti
     struct thread_job job = {.thread = thread, .clock = clock, .timed = until};
     if (until)
         job.until = *until;
-    thread_job_perform(&job, "pthread join");
+    while (!thread_job_perform(&job, "pthread join")) {
+        /* The thread may be waiting for one of our coroutines, so this must not block. */
+        if ((result = pthread_tryjoin_np(thread, value)) != EBUSY)
+            return result;
+        if (until && deadline_passed(deadline_at(clock, until)))
+            return ETIMEDOUT;
+        bool shielded = co_shield(true);
+        if (co_sleep(JOIN_POLL))
+            yield_implicitly();
+        co_shield(shielded);
+    }
     if (value && !job.result)
         *value = job.value;
     return job.result;
@@ -89,51 +102,10 @@ EXPORT int pthread_timedjoin_np(pthread_t thread, void **value, const struct tim
                       : REAL(pthread_timedjoin_np)(thread, value, until);
 }
 
-EXPORT int pthread_barrier_wait(pthread_barrier_t *barrier)
+int shared_barrier_wait(pthread_barrier_t *barrier)
 {
-    if (!io_parks())
-        return REAL(pthread_barrier_wait)(barrier);
     struct thread_job job = {.barrier = barrier};
-    thread_job_perform(&job, "pthread barrier");
-    return job.result;
-}
-
-static int c11_result(int error)
-{
-    return !error               ? thrd_success
-           : error == EBUSY     ? thrd_busy
-           : error == ETIMEDOUT ? thrd_timedout
-                                : thrd_error;
-}
-
-/* glibc's C11 objects are its pthread ones, but its functions call each other unseen. */
-#define HOOK_C11(name, parameters, call)                                                           \
-    EXPORT int name parameters                                                                     \
-    {                                                                                              \
-        return c11_result(call);                                                                   \
-    }
-
-HOOK_C11(mtx_lock, (mtx_t * mutex), pthread_mutex_lock((void *)mutex))
-HOOK_C11(mtx_trylock, (mtx_t * mutex), pthread_mutex_trylock((void *)mutex))
-HOOK_C11(mtx_timedlock, (mtx_t * mutex, const struct timespec *until),
-         pthread_mutex_timedlock((void *)mutex, until))
-HOOK_C11(mtx_unlock, (mtx_t * mutex), pthread_mutex_unlock((void *)mutex))
-HOOK_C11(cnd_signal, (cnd_t * cond), pthread_cond_signal((void *)cond))
-HOOK_C11(cnd_broadcast, (cnd_t * cond), pthread_cond_broadcast((void *)cond))
-HOOK_C11(cnd_wait, (cnd_t * cond, mtx_t *mutex), pthread_cond_wait((void *)cond, (void *)mutex))
-HOOK_C11(cnd_timedwait, (cnd_t * cond, mtx_t *mutex, const struct timespec *until),
-         pthread_cond_timedwait((void *)cond, (void *)mutex, until))
-
-EXPORT int thrd_join(thrd_t thread, int *result)
-{
-    void *value;
-    int error = pthread_join(thread, &value);
-    if (!error && result)
-        *result = (int)(intptr_t)value;
-    return c11_result(error);
-}
-
-EXPORT void call_once(once_flag *once, void (*function)(void))
-{
-    pthread_once((pthread_once_t *)once, function);
+    return io_parks() && thread_job_perform(&job, "pthread barrier")
+               ? job.result
+               : REAL(pthread_barrier_wait)(barrier);
 }

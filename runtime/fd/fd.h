@@ -45,7 +45,7 @@ struct fd_entry {
     int *owner;                 /* where the runtime keeps this number, if it is one of ours */
     unsigned blocked;           /* calls that would need a ghost */
     struct fd_ghost *ghosts;
-    struct stream *streams; /* hook/stream.c's */
+    struct claim *claims; /* hook/claim.c's */
 };
 
 enum { FD_PAGE_ENTRIES = 256, FD_PAGES = 1 << 16 };

@@ -1,0 +1,168 @@
+/* Calls that flush every FILE. libc holds the lock of its list of FILEs while it waits for each
+ * one, which would stop every fopen and fclose, and it takes no heed of claims. So the hooks walk
+ * that list themselves, and let go of it before they wait. */
+#include "hook/flush.h"
+
+#include "core/handler.h"
+#include "hook/claim.h"
+#include "hook/contend.h"
+#include "hook/stream.h"
+#include "hook/stream_lock.h"
+
+#include <stdio_ext.h>
+
+#pragma GCC visibility push(default)
+void _IO_list_lock(void);
+void _IO_list_unlock(void);
+void *_IO_iter_begin(void);
+void *_IO_iter_end(void);
+void *_IO_iter_next(void *position);
+FILE *_IO_iter_file(void *position);
+#pragma GCC visibility pop
+
+#define for_each_stream(at)                                                                        \
+    for (void *at = _IO_iter_begin(); at != _IO_iter_end(); at = _IO_iter_next(at))
+
+#define BLOCKING_POLL MILLISECOND
+
+typedef bool stream_filter(FILE *file);
+
+static bool is_being_flushed(FILE *file)
+{
+    return claim_status(file).flushing;
+}
+
+static bool has_output(FILE *file)
+{
+    return __fpending(file) || is_being_flushed(file);
+}
+
+static bool has_line_output(FILE *file)
+{
+    return __flbf(file) && has_output(file);
+}
+
+static int flush_and_unlock(FILE *file)
+{
+    int result = __fpending(file) ? REAL(fflush)(file) : 0;
+    stream_leave(file, STREAM_LOCKED);
+    return result;
+}
+
+/* stream_try_lock for a FILE that may have been closed. It gives ENOENT if there is nothing to do,
+ * and EDEADLK if the claim is on this thread and the caller cannot let its owner run. */
+static int listed_try_lock(void *file)
+{
+    int result = ENOENT;
+    _IO_list_lock();
+    for_each_stream(at)
+    {
+        if (_IO_iter_file(at) != file)
+            continue;
+        result = stream_try_lock(file);
+        if (result && !io_parks() && claim_status(file).on_this_thread)
+            result = EDEADLK;
+        if (!result && !__fpending(file)) {
+            stream_leave(file, STREAM_LOCKED);
+            result = ENOENT;
+        }
+        break;
+    }
+    _IO_list_unlock();
+    return result;
+}
+
+static const struct lock_ops listed_ops = {.what = "stdio", .attempt = listed_try_lock};
+
+/* With hooks off, a thread can still park if its loop would have nobody else to run. */
+static bool may_park(void)
+{
+    if (io_parks())
+        return true;
+    env_t *env = handler_depth ? NULL : env_get();
+    return env && env->current == env->main && !env->parked && !env->runnable.first;
+}
+
+static int listed_lock(FILE *file)
+{
+    int result;
+    while ((result = listed_try_lock(file)) == EBUSY) {
+        if (may_park())
+            return lock_contend(&listed_ops, file, CLOCK_MONOTONIC, NULL);
+        sys(nanosleep, &(struct timespec){.tv_nsec = BLOCKING_POLL}, NULL);
+    }
+    return result;
+}
+
+/* Flushes the wanted FILEs that need no wait. Of the others, returns the one at the lowest address
+ * above `last`; that order holds however the list changes between calls. */
+static FILE *flush_some(stream_filter *wanted, const FILE *last, int *result)
+{
+    FILE *next = NULL;
+    _IO_list_lock();
+    for_each_stream(at)
+    {
+        FILE *file = _IO_iter_file(at);
+        if ((uintptr_t)file <= (uintptr_t)last || !wanted(file))
+            continue;
+        if (file->_fileno >= 0 && !stream_can_block(file) && !stream_try_lock(file))
+            *result |= flush_and_unlock(file);
+        else if (!next || (uintptr_t)file < (uintptr_t)next)
+            next = file;
+    }
+    _IO_list_unlock();
+    return next;
+}
+
+static int flush_each(stream_filter *wanted)
+{
+    int result = 0;
+    for (FILE *file = NULL; (file = flush_some(wanted, file, &result));)
+        if (!listed_lock(file))
+            result |= flush_and_unlock(file);
+    return result;
+}
+
+static bool libc_can_flush(void)
+{
+    return !io_parks() && !load_relaxed(&claims_are_used);
+}
+
+int flush_all(void)
+{
+    return libc_can_flush() ? REAL(fflush)(NULL) : flush_each(has_output);
+}
+
+EXPORT void _flushlbf(void)
+{
+    if (libc_can_flush())
+        REAL(_flushlbf)();
+    else
+        flush_each(has_line_output);
+}
+
+EXPORT int fcloseall(void)
+{
+    int result = libc_can_flush() ? 0 : flush_each(has_output);
+    return REAL(fcloseall)() | result;
+}
+
+/* libc is about to flush for exit, and will not find the bytes that parked writes have taken from
+ * their buffers. Those writes must end first; if they cannot, the rest of their bytes go from here.
+ */
+__attribute__((destructor(101))) static void flush_for_exit(void)
+{
+    if (!load_relaxed(&claims_are_used))
+        return;
+    flush_each(is_being_flushed);
+    if (io_parks())
+        return;
+    _IO_list_lock();
+    for_each_stream(at)
+    {
+        struct unsent unsent = claim_status(_IO_iter_file(at)).unsent;
+        if (unsent.bytes)
+            write_whole(_IO_iter_file(at)->_fileno, unsent.bytes, unsent.size);
+    }
+    _IO_list_unlock();
+}

@@ -1,0 +1,36 @@
+/* What the hooks know about the insides of libc's locks. Users update libc under a built program,
+ * so each fact is learnt or checked at start-up, on objects of our own. Every reader has a way to
+ * go on if that has failed, or has not happened yet. */
+#ifndef HOOK_LAYOUT_H
+#define HOOK_LAYOUT_H
+
+#include "base/compiler.h"
+
+/* The bits in which an object records that it was made with some attribute. */
+struct layout_flag {
+    uint8_t offset;
+    uint8_t mask; /* 0 if they were not found */
+    uint8_t value;
+};
+
+extern INTERNAL struct layout {
+    struct layout_flag cond_shared, cond_monotonic, semaphore_shared;
+    struct layout_flag rwlock_shared, rwlock_prefers_writers;
+    /* The bits of a mutex's __kind that are known not to tie it to the thread that locked it. */
+    int mutex_plain_bits;
+    /* A mutex's __owner is the thread id, and only an adaptive mutex uses __spins and __elision. */
+    bool mutex_has_room;
+    /* An rwlock does not use __pad2. */
+    bool rwlock_has_room;
+    /* The value of a pthread_once_t whose function has returned, or -1. */
+    int once_done;
+} layout;
+
+static inline NO_TSAN bool layout_flag_is_set(struct layout_flag flag, const void *object,
+                                              bool if_unknown)
+{
+    const uint8_t *byte = (const uint8_t *)object + flag.offset;
+    return flag.mask ? (load_relaxed(byte) & flag.mask) == flag.value : if_unknown;
+}
+
+#endif

@@ -1,0 +1,42 @@
+/* POSIX semaphores. */
+#include "core/handler.h"
+#include "core/inbox.h"
+#include "hook/contend.h"
+#include "hook/layout.h"
+
+#include <semaphore.h>
+
+static int semaphore_attempt(void *semaphore)
+{
+    int saved_errno = errno;
+    int result = sem_trywait(semaphore) ? errno : 0;
+    errno = saved_errno;
+    return result == EAGAIN ? EBUSY : result;
+}
+
+static bool semaphore_needs_polling(void *semaphore)
+{
+    return layout_flag_is_set(layout.semaphore_shared, semaphore, true);
+}
+
+static const struct lock_ops semaphore_ops = {.what = "semaphore",
+                                              .attempt = semaphore_attempt,
+                                              .needs_polling = semaphore_needs_polling,
+                                              .interruptible = true,
+                                              .woken_by_handlers = true};
+
+HOOK(int, sem_wait, (sem_t * semaphore), (semaphore), -lock_acquire(&semaphore_ops, semaphore))
+HOOK(int, sem_timedwait, (sem_t * semaphore, const struct timespec *time), (semaphore, time),
+     -lock_acquire_until(&semaphore_ops, semaphore, CLOCK_REALTIME, time))
+HOOK(int, sem_clockwait, (sem_t * semaphore, clockid_t clock, const struct timespec *time),
+     (semaphore, clock, time), -lock_acquire_until(&semaphore_ops, semaphore, clock, time))
+
+EXPORT int sem_post(sem_t *semaphore)
+{
+    int result = REAL(sem_post)(semaphore);
+    if (!handler_depth)
+        lock_wake(semaphore, 1);
+    else if (address_may_have_waiters(semaphore))
+        env_request_all(REQUEST_CALL);
+    return result;
+}

@@ -1,0 +1,101 @@
+/* Opening and closing a FILE. */
+#include "core/wait.h"
+#include "hook/hook.h"
+#include "hook/stream.h"
+#include "hook/stream_lock.h"
+#include "io/helper.h"
+
+#include <fcntl.h>
+#include <stdio_ext.h>
+#include <string.h>
+#include <sys/stat.h>
+
+EXPORT FILE *fdopen(int fd, const char *mode)
+{
+    FILE *file = REAL(fdopen)(fd, mode);
+    if (file)
+        stream_prepare(file);
+    return file;
+}
+
+/* Opening one end of a FIFO waits for the other, so libc must not be the one to do it. */
+EXPORT FILE *fopen(const char *path, const char *mode)
+{
+    struct stat status;
+    if (!io_parks() || !*mode || !strchr("rwa", *mode) || strpbrk(mode, "+x") ||
+        sys(newfstatat, AT_FDCWD, path, &status, 0) || !S_ISFIFO(status.st_mode))
+        return REAL(fopen)(path, mode);
+    int fd = open(path, (*mode == 'r' ? O_RDONLY : O_WRONLY) | (strchr(mode, 'e') ? O_CLOEXEC : 0));
+    FILE *file = fd < 0 ? NULL : fdopen(fd, mode);
+    if (fd >= 0 && !file)
+        io_close(fd);
+    return file;
+}
+HOOK_ALIAS(fopen64, fopen);
+
+/* libc is about to close the descriptor unseen. Returns errno if the flush failed. */
+static int stream_closing(FILE *file)
+{
+    if (file->_fileno < 0)
+        return 0;
+    /* libc would wait for the FILE while it holds the lock of its list of them. */
+    stream_lock(file);
+    int error = __fpending(file) && REAL(fflush)(file) ? errno : 0;
+    stream_leave(file, STREAM_LOCKED);
+    io_note_closing(file->_fileno);
+    return error;
+}
+
+EXPORT int fclose(FILE *file)
+{
+    int error = stream_closing(file);
+    int result = REAL(fclose)(file);
+    return error ? (int)sys_to_libc(-error) : result;
+}
+
+EXPORT FILE *freopen(const char *path, const char *mode, FILE *file)
+{
+    stream_closing(file);
+    return REAL(freopen)(path, mode, file);
+}
+HOOK_ALIAS(freopen64, freopen);
+
+EXPORT FILE *popen(const char *command, const char *mode)
+{
+    io_before_exec();
+    FILE *file = REAL(popen)(command, mode);
+    if (file) {
+        io_note_new(file->_fileno);
+        stream_prepare_own_table(file);
+    }
+    return file;
+}
+
+struct pclose_job {
+    struct job job;
+    FILE *file;
+    int result, error;
+};
+
+static void pclose_run(struct job *job)
+{
+    struct pclose_job *self = (struct pclose_job *)job;
+    self->result = REAL(pclose)(self->file);
+    self->error = errno;
+    self->file = NULL;
+}
+
+EXPORT int pclose(FILE *file)
+{
+    stream_closing(file);
+    struct pclose_job *job = io_parks() ? wait_scratch(routine_peek(), sizeof *job) : NULL;
+    if (!job)
+        return REAL(pclose)(file);
+    *job = (struct pclose_job){{.lane = LANE_ENDLESS, .run = pclose_run}, .file = file};
+    bool shielded = co_shield(true);
+    job_run(&job->job, "child", NULL);
+    co_shield(shielded);
+    if (job->file)
+        return REAL(pclose)(file);
+    return job->result < 0 ? (int)sys_to_libc(-job->error) : job->result;
+}
