@@ -264,3 +264,31 @@ TEST(forked_child_does_not_queue_behind_a_waiter_that_it_lacks)
     EXPECT_OK(co_join(lacked, NULL));
     EXPECT_OK(co_workers_destroy(workers));
 }
+
+static void pass_then_post(int number)
+{
+    meet_at_barrier(number);
+    let_others_run();
+    EXPECT_OK(sem_post(&semaphore));
+}
+
+static void await_post(int number)
+{
+    (void)number;
+    EXPECT_OK(sem_wait(&semaphore));
+}
+
+SCENARIO(barrier_and_join_let_others_run_when_no_helper_can_start)
+{
+    pthread_attr_t too_large;
+    make_barrier(PTHREAD_PROCESS_PRIVATE, 2);
+    EXPECT_OK(sem_init(&semaphore, 0, 0));
+    pthread_t thread = thread_start(await_post, 0);
+    EXPECT_OK(pthread_attr_init(&too_large));
+    EXPECT_OK(pthread_attr_setstacksize(&too_large, (size_t)1 << 60));
+    EXPECT_OK(pthread_setattr_default_np(&too_large));
+    actor_t other = actor_start(pass_then_post, 0);
+    meet_at_barrier(0);
+    EXPECT_OK(pthread_join(thread, NULL));
+    actor_join(other);
+}
