@@ -22,8 +22,7 @@ EXPORT int pthread_cond_broadcast(pthread_cond_t *cond)
     return REAL_COND(pthread_cond_broadcast)(cond);
 }
 
-/* The clock of a timed wait. If the cond cannot say, the time does: the clocks are decades apart.
- */
+/* If the cond's flag was not found, the time tells the clock: the two are decades apart. */
 static clockid_t cond_clock(const pthread_cond_t *cond, const struct timespec *until)
 {
     bool monotonic = layout.cond_monotonic.mask || !until
