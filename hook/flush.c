@@ -148,8 +148,7 @@ EXPORT int fcloseall(void)
 }
 
 /* libc is about to flush for exit, and will not find the bytes that parked writes have taken from
- * their buffers. Those writes must end first; if they cannot, the rest of their bytes go from here.
- */
+ * their buffers. Those writes must end first; if they cannot, this sends the rest. */
 __attribute__((destructor(101))) static void flush_for_exit(void)
 {
     if (!load_relaxed(&claims_are_used))

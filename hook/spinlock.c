@@ -1,5 +1,4 @@
-/* pthread spin locks. The holder may be a parked coroutine of this thread, so a waiter parks too.
- */
+/* pthread spin locks. A waiter parks, since the holder may be a coroutine of its thread. */
 #include "core/handler.h"
 #include "hook/contend.h"
 
