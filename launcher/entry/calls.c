@@ -13,6 +13,7 @@
 #include "launcher/thread/identity.h"
 #include "launcher/thread/proc.h"
 #include "launcher/thread/sched_attrs.h"
+#include "launcher/thread/waits.h"
 
 #include <asm/prctl.h>
 #include <sys/prctl.h>
@@ -231,11 +232,19 @@ call_handler *const call_handlers[CALL_LIMIT] = {
     [SYS_rt_tgsigqueueinfo] = tgsigqueueinfo_call,
     [SYS_timer_create] = timer_create_call,
     [SYS_timer_delete] = timer_delete_call,
+    [SYS_timer_settime] = timer_settime_call,
+    [SYS_timer_gettime] = timer_gettime_call,
+    [SYS_timer_getoverrun] = timer_getoverrun_call,
+
+    /* Waits */
+    [SYS_nanosleep] = nanosleep_call,
+    [SYS_poll] = poll_call,
+    [SYS_select] = select_call,
     [SYS_pause] = pause_call,
     [SYS_rt_sigsuspend] = sigsuspend_call,
     [SYS_ppoll] = ppoll_call,
     [SYS_epoll_pwait] = epoll_pwait_call,
-    [SYS_epoll_pwait2] = epoll_pwait_call,
+    [SYS_epoll_pwait2] = epoll_pwait2_call,
     [SYS_pselect6] = pselect_call,
     [SYS_io_pgetevents] = io_pgetevents_call,
     [SYS_io_uring_enter] = io_uring_enter_call,

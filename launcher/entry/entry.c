@@ -308,8 +308,8 @@ static void on_async(int number, siginfo_t *info, ucontext_t *context, bool outs
             fetch_or(&self->caught, bit);
         }
         self->has_caught = 1;
-        self->mask_stale |= outside || number >= __SIGRTMIN;
-        *mask_in(context) |= signals_kernel_mask() | (number >= __SIGRTMIN ? bit : 0);
+        self->mask_stale = true;
+        *mask_in(context) |= signals_kernel_mask() | (bit & ~NEVER_BLOCKED);
     } else if (info->si_code != SI_TIMER) {
         carrier_serve(context);
         store_ordered(&self->poked, false);

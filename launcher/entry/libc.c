@@ -1,11 +1,10 @@
 #include "launcher/entry/libc.h"
 
+#include "base/object.h"
 #include "launcher/entry/entry.h"
 
 #include <cpuid.h>
 #include <elf.h>
-#include <gnu/libc-version.h>
-#include <link.h>
 #include <string.h>
 
 /* The .eh_frame_hdr section, as linkers write it. Each offset counts from its start. */
@@ -50,35 +49,23 @@ static void vectors_choose(uint32_t levels)
     }
 }
 
-static int object_examine(struct dl_phdr_info *object, size_t size, void *in_libc)
+void libc_examine(void)
 {
-    const struct unwind_index *index = NULL;
-    const Elf64_Nhdr *note = NULL;
-    (void)size;
-    for (const Elf64_Phdr *part = object->dlpi_phdr; part < object->dlpi_phdr + object->dlpi_phnum;
+    if (text_begin)
+        return;
+    struct object libc = object_libc();
+    const struct unwind_index *index = object_segment(&libc, PT_GNU_EH_FRAME);
+    const Elf64_Nhdr *note = object_segment(&libc, PT_GNU_PROPERTY);
+    for (const Elf64_Phdr *part = libc.segments; part < libc.segments + libc.segment_count;
          part++) {
-        uintptr_t begin = object->dlpi_addr + part->p_vaddr;
-        if (part->p_type == PT_LOAD && (uintptr_t)in_libc - begin < part->p_memsz) {
-            text_begin = begin;
-            text_end = begin + part->p_memsz;
-        } else if (part->p_type == PT_GNU_EH_FRAME) {
-            index = (const struct unwind_index *)begin;
-        } else if (part->p_type == PT_GNU_PROPERTY) {
-            note = (const Elf64_Nhdr *)begin;
+        if (part->p_type == PT_LOAD && part->p_flags & PF_X) {
+            text_begin = libc.base + part->p_vaddr;
+            text_end = text_begin + part->p_memsz;
         }
     }
-    if (!text_begin)
-        return 0;
     if (index && !memcmp(index->version_and_encodings, "\x01\x1b\x03\x3b", 4))
         functions = index;
     vectors_choose(note ? levels_needed(note) : 0);
-    return 1;
-}
-
-void libc_examine(void)
-{
-    if (!text_begin)
-        dl_iterate_phdr(object_examine, (void *)gnu_get_libc_version);
 }
 
 bool libc_has_code(const void *code, size_t size)

@@ -33,7 +33,4 @@ bool patch_is_wrapper(greg_t address);
  * the original code. It can go on from there. */
 greg_t patch_original_address(greg_t address);
 
-/* Every address in libc stays valid, so this is the identity. */
-#define patch_real_address(address) (address)
-
 #endif

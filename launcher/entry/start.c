@@ -37,10 +37,14 @@ static struct far_jump create_prologue;
  */
 static void rseq_leave(void)
 {
-    enum { UNREGISTER = 1, SIGNATURE = 0x53053053, FIRST_SIZE = 32 };
-    if (&__rseq_size && __rseq_size)
-        sys(rseq, (char *)__builtin_thread_pointer() + __rseq_offset,
-            max_of(__rseq_size, FIRST_SIZE), UNREGISTER, SIGNATURE);
+    enum { UNREGISTER = 1, SIGNATURE = 0x53053053, FIRST_SIZE = 32, LARGEST_SIZE = 1024 };
+    if (!&__rseq_size || !__rseq_size)
+        return;
+    /* The kernel wants the size that libc registered, which may be more than libc says. */
+    char *area = (char *)__builtin_thread_pointer() + __rseq_offset;
+    for (size_t size = max_of(__rseq_size, FIRST_SIZE); size <= LARGEST_SIZE; size++)
+        if (sys(rseq, area, size, UNREGISTER, SIGNATURE) != -EINVAL)
+            return;
 }
 
 static void collect_for_loop(env_t *env)

@@ -88,7 +88,7 @@ long action_call(int number, const struct action *action, struct action *old)
         if (action_ignores(number))
             signals_discard(number);
     }
-    spin_drop(&threads.lock);
+    signals_unlock();
     if (old)
         *old = former;
     return 0;

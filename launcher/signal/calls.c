@@ -8,6 +8,7 @@
 #include "launcher/thread/carrier.h"
 #include "launcher/thread/identity.h"
 #include "launcher/thread/probe.h"
+#include "launcher/thread/waits.h"
 
 #include <sys/ioctl.h>
 
@@ -76,7 +77,7 @@ long signalfd_call(struct sys_call *call)
 {
     long fd = io_call(call);
     if (fd >= 0)
-        fetch_or(&signalfd_signals, *(const signal_set *)call->arg[1]);
+        signals_note_signalfd(*(const signal_set *)call->arg[1]);
     return fd;
 }
 
@@ -112,13 +113,21 @@ static long wait_for_signal(const struct sys_call *call)
 }
 
 /* ppoll and pselect report a signal that their mask lets in, even with a timeout of zero. */
-static long poll_or_signal(const struct sys_call *call)
+static long or_signal(long ready)
 {
     const struct thread *self = thread_self;
-    long result = io_call(call);
-    return !result && self->mask_is_saved && load_ordered(&self->co->alerts) & ALERT_SIGNAL
-               ? -EINTR
-               : result;
+    return !ready && self->mask_is_saved && load_ordered(&self->co->alerts) & ALERT_SIGNAL ? -EINTR
+                                                                                           : ready;
+}
+
+static long poll_or_signal(const struct sys_call *call)
+{
+    return or_signal(checked_ppoll(call));
+}
+
+static long select_or_signal(const struct sys_call *call)
+{
+    return or_signal(checked_select(call));
 }
 
 /* `call` no longer names the mask, which may be NULL. */
@@ -180,9 +189,14 @@ long epoll_pwait_call(struct sys_call *call)
     return with_mask_at(io_call, call, 4);
 }
 
+long epoll_pwait2_call(struct sys_call *call)
+{
+    return with_mask_at(checked_epoll_pwait2, call, 4);
+}
+
 long pselect_call(struct sys_call *call)
 {
-    return with_mask_pair(poll_or_signal, call);
+    return with_mask_pair(select_or_signal, call);
 }
 
 long io_pgetevents_call(struct sys_call *call)
@@ -196,8 +210,12 @@ long io_uring_enter_call(struct sys_call *call)
     thread_pin();
     if (!(call->arg[3] & URING_EXT_ARG))
         return with_mask_at(io_call, call, 4);
-    return with_mask(io_call, call, extra ? (const signal_set *)extra->sigmask : NULL,
-                     extra ? extra->sigmask_sz : 0);
+    if (call->arg[3] & URING_EXT_ARG_REG || !(call->arg[3] & URING_GETEVENTS))
+        return io_call(call);
+    if (!probe_read(extra, sizeof *extra) ||
+        !probe_optional((void *)extra->ts, NULL, sizeof(struct timespec)))
+        return sys_make(call);
+    return with_mask(io_call, call, (const signal_set *)extra->sigmask, extra->sigmask_sz);
 }
 
 /* == Sending == */
@@ -217,6 +235,9 @@ static long send_signal(int id, int number, int code, const siginfo_t *given)
     }
     if (number == SIGNAL_POKE)
         security_note_broadcast();
+    /* As in the kernel, kill never fails for want of room. */
+    if (number >= __SIGRTMIN && info.si_code != SI_USER && signal_queue_is_full())
+        return -EAGAIN;
     return signal_send(id, &info);
 }
 

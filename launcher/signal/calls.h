@@ -6,8 +6,8 @@
 
 call_handler sigaction_call, sigprocmask_call, sigpending_call, sigtimedwait_call, sigaltstack_call,
     signalfd_call, ioctl_call;
-call_handler pause_call, sigsuspend_call, ppoll_call, epoll_pwait_call, pselect_call,
-    io_pgetevents_call, io_uring_enter_call;
+call_handler pause_call, sigsuspend_call, ppoll_call, epoll_pwait_call, epoll_pwait2_call,
+    pselect_call, io_pgetevents_call, io_uring_enter_call;
 call_handler kill_call, sigqueueinfo_call, tkill_call, tgkill_call, tgsigqueueinfo_call;
 
 #endif

@@ -5,10 +5,12 @@
 #include "core/wait.h"
 #include "io/io.h"
 #include "launcher/signal/timer.h"
+#include "launcher/signal/turn.h"
 #include "launcher/thread/carrier.h"
 #include "launcher/thread/probe.h"
 
 #include <string.h>
+#include <sys/resource.h>
 
 enum { FIRST_QUEUED = 32 /* signals below this do not queue */, COUNT_BITS = 24 };
 
@@ -27,6 +29,12 @@ signal_set signalfd_signals;
 /* All under threads.lock. */
 static struct pending process_pending;
 static size_t queued_count;
+/* The process's signals for which a thread has been interrupted: the union of every thread's
+ * `reserved`. If another took one, that thread's call would start again with its whole timeout. */
+static signal_set reserved;
+/* Signals that a timer has put in process_pending. The first carrier blocks them until they have
+ * been taken, so that the kernel holds a fast timer back and counts its overruns. */
+static signal_set held;
 /* For each signal, how many threads do not block it. Word n holds bit n of all 64 counts. */
 static signal_set open_counts[COUNT_BITS];
 /* What the first carrier should block. */
@@ -37,7 +45,10 @@ static signal_set kernel_mask;
 static bool pending_add(struct pending *pending, const siginfo_t *info)
 {
     signal_set bit = SIGNAL_BIT(info->si_signo);
-    if (pending->set & bit && info->si_signo < FIRST_QUEUED)
+    /* A thread's timer is stopped until its signal is taken, so that must not be lost. */
+    bool queues = info->si_signo >= FIRST_QUEUED ||
+                  (info->si_code == SI_TIMER && pending != &process_pending);
+    if (pending->set & bit && !queues)
         return true;
     struct queued *queued = pool_alloc(sizeof *queued);
     if (!queued)
@@ -45,7 +56,7 @@ static bool pending_add(struct pending *pending, const siginfo_t *info)
     queued->info = *info;
     list_push(&pending->queue, &queued->link);
     pending->set |= bit;
-    queued_count++;
+    store_relaxed(&queued_count, queued_count + 1);
     return true;
 }
 
@@ -71,7 +82,9 @@ static bool pending_take(struct pending *pending, signal_set among, siginfo_t *i
         taken = queued;
     }
     pool_free(taken, sizeof *taken);
-    queued_count--;
+    store_relaxed(&queued_count, queued_count - 1);
+    if (taken && info->si_code == SI_TIMER && pending != &process_pending)
+        timer_signal_taken(info);
     return taken != NULL;
 }
 
@@ -81,17 +94,42 @@ static void pending_drop(struct pending *pending, signal_set among)
         continue;
 }
 
+/* The process's pending signals that this thread may take. */
+static signal_set open_to(const struct thread *thread)
+{
+    return process_pending.set & (~reserved | thread->reserved);
+}
+
+static void unreserve(struct thread *thread, signal_set signals)
+{
+    reserved &= ~(thread->reserved & signals);
+    thread->reserved &= ~signals;
+}
+
 static bool take(struct thread *thread, signal_set among, siginfo_t *info)
 {
-    return pending_take(&thread->pending, among, info) ||
-           pending_take(&process_pending, among, info);
+    bool taken = pending_take(&thread->pending, among, info) ||
+                 pending_take(&process_pending, among & open_to(thread), info);
+    unreserve(thread, ~process_pending.set);
+    return taken;
 }
 
 void signals_discard(int number)
 {
     pending_drop(&process_pending, SIGNAL_BIT(number));
-    for (struct link *link = threads.all.first; link && queued_count; link = link->next)
-        pending_drop(&container_of(link, struct thread, link)->pending, SIGNAL_BIT(number));
+    for (struct link *link = threads.all.first; link && (queued_count || reserved);
+         link = link->next) {
+        struct thread *thread = container_of(link, struct thread, link);
+        pending_drop(&thread->pending, SIGNAL_BIT(number));
+        unreserve(thread, SIGNAL_BIT(number));
+    }
+}
+
+bool signal_queue_is_full(void)
+{
+    struct rlimit limit;
+    return !sys(prlimit64, 0, RLIMIT_SIGPENDING, NULL, &limit) &&
+           load_relaxed(&queued_count) >= limit.rlim_cur;
 }
 
 /* == Telling threads == */
@@ -104,7 +142,7 @@ static signal_set wanted_by(const struct thread *thread)
 /* Makes the thread's alert say whether it has a signal to take. */
 static bool alert_update(struct thread *thread)
 {
-    bool has_signal = (thread->pending.set | process_pending.set) & wanted_by(thread);
+    bool has_signal = (thread->pending.set | open_to(thread)) & wanted_by(thread);
     bool alerted = load_relaxed(&thread->co->alerts) & ALERT_SIGNAL;
     if (has_signal)
         fetch_or(&thread->co->alerts, ALERT_SIGNAL);
@@ -142,17 +180,34 @@ static void interrupt(struct thread *thread)
         carrier_poke(home);
 }
 
+/* Releases the lock. Gives `thread`, which may be NULL, the process's pending signal `bit`, unless
+ * another thread has it. */
+static void interrupt_for_process(struct thread *thread, signal_set bit)
+{
+    if (thread && !(reserved & bit)) {
+        thread->reserved |= bit & process_pending.set;
+        reserved |= thread->reserved;
+    }
+    interrupt(thread);
+}
+
 /* Finds other threads for the process's signals in `signals`. */
 static void pass_on(signal_set signals)
 {
     for (; signals; signals &= signals - 1) {
         spin_take(&threads.lock);
         signal_set one = signals & -signals & process_pending.set;
-        interrupt(one ? taker_for(one) : NULL);
+        interrupt_for_process(one ? taker_for(one) : NULL, one);
     }
 }
 
-long signal_send(int id, const siginfo_t *info)
+/* The kernel sends the signals of setitimer as its own. */
+static bool is_from_timer(const siginfo_t *info)
+{
+    return info->si_code == SI_TIMER || info->si_code == SI_KERNEL;
+}
+
+long signal_post(int id, const siginfo_t *info)
 {
     int number = info->si_signo;
     signal_set bit = number ? SIGNAL_BIT(number) : 0;
@@ -171,8 +226,16 @@ long signal_send(int id, const siginfo_t *info)
                             &SYS_CALL(rt_sigqueueinfo, threads.process_id, number, info));
     }
     bool queued = pending_add(id ? &thread->pending : &process_pending, info);
-    interrupt(thread);
-    return queued ? 0 : -EAGAIN;
+    if (queued && !id && is_from_timer(info))
+        store_ordered(&held, held | (bit & ~ALWAYS_OPEN));
+    interrupt_for_process(thread, id ? 0 : bit);
+    return queued ? 1 : -EAGAIN;
+}
+
+long signal_send(int id, const siginfo_t *info)
+{
+    long result = signal_post(id, info);
+    return min_of(result, 0);
 }
 
 /* == Masks == */
@@ -212,7 +275,30 @@ bool signal_is_heard(int number)
 
 signal_set signals_kernel_mask(void)
 {
-    return carrier_self == carrier_first ? load_ordered(&kernel_mask) : ~ALWAYS_OPEN;
+    return carrier_self == carrier_first ? load_ordered(&kernel_mask) | load_ordered(&held)
+                                         : ~ALWAYS_OPEN;
+}
+
+/* Under threads.lock. Returns whether the first carrier must now be told. */
+static bool held_release(void)
+{
+    if (!(held & ~process_pending.set))
+        return false;
+    store_ordered(&held, held & process_pending.set);
+    store_ordered(&carrier_first->mask_stale, true);
+    return true;
+}
+
+void signals_unlock(void)
+{
+    bool released = held_release();
+    spin_drop(&threads.lock);
+    if (!released)
+        return;
+    if (carrier_self == carrier_first)
+        entry_attention = 1;
+    else
+        carrier_poke(carrier_first->env);
 }
 
 /* The kernel's mask is the first carrier's, so on another only blocking can be made immediate. What
@@ -225,10 +311,16 @@ static void kernel_mask_changed(signal_set opened)
         return;
     }
     signal_set mask = load_ordered(&kernel_mask);
-    opened &= ~mask & ~ALWAYS_OPEN;
-    for (siginfo_t info;
-         opened && sys(rt_sigtimedwait, &opened, &info, &(struct timespec){0}, sizeof opened) > 0;)
+    opened &= ~mask & ~ALWAYS_OPEN & ~load_ordered(&held);
+    while (opened) {
+        siginfo_t info;
+        long number = sys(rt_sigtimedwait, &opened, &info, &(struct timespec){0}, sizeof opened);
+        if (number <= 0)
+            break;
         signal_send(0, &info);
+        if (is_from_timer(&info))
+            opened &= ~SIGNAL_BIT(number);
+    }
     carrier_call(carrier_first, &SYS_CALL(rt_sigprocmask, SIG_BLOCK, &mask, NULL, sizeof mask));
 }
 
@@ -240,6 +332,7 @@ static void mask_change(struct thread *self, signal_set mask, signal_set awaited
     self->awaited = awaited;
     bool changed = counts && mask_count(self, self->mask);
     signal_set orphaned = process_pending.set & former & ~wanted_by(self);
+    unreserve(self, ~wanted_by(self));
     alert_update(self);
     spin_drop(&threads.lock);
     if (changed)
@@ -269,15 +362,37 @@ long mask_call(int how, const signal_set *mask, signal_set *old)
     return 0;
 }
 
+/* Moves what the kernel holds for this thread, and not for the process, to the thread's queue. The
+ * kernel hands out a thread's own first, so a marker that is sent to it shows where they end. */
+static void own_signals_adopt(struct thread *self, int number)
+{
+    signal_set bit = SIGNAL_BIT(number);
+    siginfo_t info = {.si_signo = number, .si_code = number < FIRST_QUEUED ? SI_USER : SI_QUEUE};
+    info.si_pid = -1;
+    if (sys(rt_tgsigqueueinfo, threads.process_id, carrier_self->id, number, &info))
+        return;
+    while (sys(rt_sigtimedwait, &bit, &info, &(struct timespec){0}, sizeof bit) > 0 &&
+           info.si_pid != -1) {
+        pending_add(&self->pending, &info);
+        /* A signal that does not queue has swallowed the marker. */
+        if (number < FIRST_QUEUED)
+            return;
+    }
+}
+
 void signals_adopt(struct thread *first, signal_set mask)
 {
     process_pending = (struct pending){0};
-    queued_count = 0;
+    queued_count = reserved = held = 0;
+    turns_after_fork();
     memset(open_counts, 0, sizeof open_counts);
     first->mask = mask;
     mask_count(first, mask);
-    /* What the kernel already holds for this thread can be taken on no other carrier. */
-    if (signals_pending())
+    signal_set pending = signals_pending();
+    for (signal_set left = pending & ~signalfd_signals; left; left &= left - 1)
+        own_signals_adopt(first, __builtin_ctzl(left) + 1);
+    /* A signalfd reads the rest from the kernel, which may hold it for this carrier alone. */
+    if (pending & signalfd_signals)
         thread_pin();
     carrier_self->mask_stale = true;
 }
@@ -333,8 +448,8 @@ void signals_collect(void)
         }
         if (exchange(&self->timers_fired, false))
             timers_collect();
-        /* A signal that queues stays blocked from its catch until here, so that the ring cannot
-         * fill. Hence the test of `has_caught`. */
+        /* A signal stays blocked from its catch until here, so that the ring cannot fill and a
+         * fast timer cannot keep us from getting here. Hence the test of `has_caught`. */
         if (exchange(&self->mask_stale, false)) {
             signal_set mask = signals_kernel_mask();
             struct sys_call call = SYS_CALL(rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
@@ -354,7 +469,7 @@ bool signal_next(siginfo_t *info, struct action *action)
     if (found)
         *action = action_use(info->si_signo);
     alert_update(self);
-    spin_drop(&threads.lock);
+    signals_unlock();
     return found;
 }
 
@@ -374,7 +489,7 @@ static bool take_now(struct thread *self, signal_set among, siginfo_t *info)
     spin_take(&threads.lock);
     bool taken = take(self, among, info);
     alert_update(self);
-    spin_drop(&threads.lock);
+    signals_unlock();
     return taken;
 }
 
@@ -384,12 +499,14 @@ long signal_wait(const signal_set *set, siginfo_t *out, const struct timespec *t
     if (!probe_read(set, sizeof *set) || !probe_optional(NULL, out, sizeof *out) ||
         !probe_optional(timeout, NULL, sizeof *timeout))
         return -EFAULT;
+    int64_t deadline = io_deadline(timeout);
+    if (deadline < 0)
+        return deadline;
     signal_set awaited = *set & ~UNBLOCKABLE, in_kernel = awaited & ~SIGNAL_BIT(SIGNAL_POKE);
     siginfo_t info;
     mask_change(self, self->mask, awaited, self->id == threads.process_id);
-    long result = take_now(self, awaited, &info)
-                      ? info.si_signo
-                      : io_sigtimedwait(&in_kernel, &info, timeout, sizeof in_kernel);
+    long result = take_now(self, awaited, &info) ? info.si_signo
+                                                 : sigwait_in_turn(in_kernel, &info, deadline);
     if (result == -EINTR && take_now(self, awaited, &info))
         result = info.si_signo;
     mask_change(self, self->mask, 0, self->id == threads.process_id);
@@ -398,9 +515,22 @@ long signal_wait(const signal_set *set, siginfo_t *out, const struct timespec *t
     return result;
 }
 
+void signals_note_signalfd(signal_set signals)
+{
+    struct thread *self = thread_self;
+    fetch_or(&signalfd_signals, signals);
+    for (siginfo_t info; take_now(self, signals & load_ordered(&kernel_mask), &info);)
+        carrier_call(carrier_first,
+                     &SYS_CALL(rt_sigqueueinfo, threads.process_id, info.si_signo, &info));
+}
+
 void signals_hand_back(void)
 {
     struct thread *self = thread_self;
-    for (siginfo_t info; take_now(self, self->mask, &info);)
+    spin_take(&threads.lock);
+    for (siginfo_t info; take(self, self->mask, &info);)
         sys(rt_tgsigqueueinfo, threads.process_id, carrier_self->id, info.si_signo, &info);
+    /* The caller holds carriers_lock, so no poke can be sent. */
+    held_release();
+    spin_drop(&threads.lock);
 }

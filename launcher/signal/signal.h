@@ -45,6 +45,8 @@ void signals_inherit(struct thread *thread, const struct thread *parent);
 void signals_leave(struct thread *thread);
 /* Under the lock. */
 void signals_discard(int number);
+/* Releases the lock, after pending signals may have been taken or discarded. */
+void signals_unlock(void);
 
 /* Sets the caller's mask. */
 void mask_set(signal_set mask);
@@ -52,6 +54,10 @@ long mask_call(int how, const signal_set *mask, signal_set *old);
 
 /* Queues a signal for the thread with this id, or with 0 for the process. Returns 0 or -errno. */
 long signal_send(int id, const siginfo_t *info);
+/* The same, but it returns 1 if the signal now waits in one of our queues. */
+long signal_post(int id, const siginfo_t *info);
+/* Whether our queues hold as many signals as RLIMIT_SIGPENDING allows. */
+bool signal_queue_is_full(void);
 /* Whether the caller or another thread leaves it unblocked. */
 bool signal_is_heard(int number);
 /* What this carrier should really block. */
@@ -68,5 +74,7 @@ void signals_hand_back(void);
 
 /* The signals that any signalfd reads. */
 extern INTERNAL signal_set signalfd_signals;
+/* Adds to those, and moves the caller's pending ones to the kernel, where a signalfd finds them. */
+void signals_note_signalfd(signal_set signals);
 
 #endif

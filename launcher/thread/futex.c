@@ -3,40 +3,37 @@
 #include "base/clock.h"
 #include "base/linux.h"
 #include "io/io.h"
+#include "launcher/thread/join.h"
+#include "launcher/thread/probe.h"
+#include "sync/address.h"
 
 #include <linux/futex.h>
 
 bool futex_inherits_priority;
 
-/* libc waits without FUTEX_PRIVATE_FLAG for the word that holds a thread's id until it ends. */
-static bool is_join(const uint32_t *word, uint32_t value)
-{
-    spin_take(&threads.lock);
-    const struct thread *thread = thread_find((int)value);
-    bool join = thread && thread->clear_id == word;
-    spin_drop(&threads.lock);
-    return join;
-}
-
-/* With no priorities to inherit, this is an ordinary lock whose word names its owner. */
+/* With no priorities to inherit, this is an ordinary lock whose word names its owner. A word of
+ * FUTEX_WAITERS alone says that the lock is being handed to a waiter that has been woken. */
 static long pi_lock(uint32_t *word, int flags, const struct timespec *until, bool waits)
 {
     uint32_t id = thread_self->id;
+    bool woken = false;
     for (uint32_t contended = 0;;) {
         uint32_t state = load_ordered(word), owner = state & FUTEX_TID_MASK;
+        bool taken = owner || (state == FUTEX_WAITERS && !woken);
         if (owner == id)
             return -EDEADLK;
-        if (owner && !waits)
+        if (taken && !waits)
             return -EAGAIN;
-        uint32_t next = state | (owner ? FUTEX_WAITERS : id | contended);
+        uint32_t next = state | (taken ? FUTEX_WAITERS : id | contended);
         if (!compare_swap(word, &state, next))
             continue;
-        if (!owner)
+        if (!taken)
             return 0;
         long error =
             io_futex(word, FUTEX_WAIT_BITSET | flags, next, until, NULL, FUTEX_BITSET_MATCH_ANY);
         if (error && error != -EAGAIN)
             return error == -EINTR || error == -ERESTART ? -ENTRY_RESTART_ALWAYS : error;
+        woken = !error;
         contended = FUTEX_WAITERS;
     }
 }
@@ -45,9 +42,18 @@ static long pi_unlock(uint32_t *word, int flags)
 {
     if ((load_ordered(word) & FUTEX_TID_MASK) != (uint32_t)thread_self->id)
         return -EPERM;
-    store_ordered(word, 0);
+    store_ordered(word, FUTEX_WAITERS);
+    if (address_wake(word, ADDRESS_ANY, 1))
+        return 0;
+    /* Those who wait in the kernel race for it, since another process may die before its turn. */
+    compare_swap(word, &(uint32_t){FUTEX_WAITERS}, 0);
     io_futex(word, FUTEX_WAKE | flags, INT32_MAX, NULL, NULL, 0);
     return 0;
+}
+
+static bool can_wait_on(const uint32_t *word, const struct timespec *time)
+{
+    return probe_optional(time, NULL, sizeof *time) && probe_read(word, sizeof *word);
 }
 
 long futex_call(struct sys_call *call)
@@ -59,7 +65,10 @@ long futex_call(struct sys_call *call)
     switch (operation & FUTEX_CMD_MASK) {
     case FUTEX_WAIT:
     case FUTEX_WAIT_BITSET:
-        if (!private && is_join(word, arg[2]))
+        if (!can_wait_on(word, time))
+            return -EFAULT;
+        /* libc joins a thread without FUTEX_PRIVATE_FLAG. */
+        if (!private && is_join_word(word))
             operation |= FUTEX_PRIVATE_FLAG;
         break;
     case FUTEX_LOCK_PI:
@@ -67,10 +76,14 @@ long futex_call(struct sys_call *call)
         /* fallthrough */
     case FUTEX_LOCK_PI2:
     case FUTEX_TRYLOCK_PI:
+        if (!can_wait_on(word, (operation & FUTEX_CMD_MASK) == FUTEX_TRYLOCK_PI ? NULL : time))
+            return -EFAULT;
         store_relaxed(&futex_inherits_priority, true);
         return pi_lock(word, operation & ~FUTEX_CMD_MASK, time,
                        (operation & FUTEX_CMD_MASK) != FUTEX_TRYLOCK_PI);
     case FUTEX_UNLOCK_PI:
+        if (!probe_read(word, sizeof *word))
+            return -EFAULT;
         store_relaxed(&futex_inherits_priority, true);
         return pi_unlock(word, private);
     case FUTEX_WAIT_REQUEUE_PI:

@@ -3,7 +3,9 @@
 #include "base/clock.h"
 #include "io/io.h"
 #include "launcher/thread/carrier.h"
+#include "launcher/thread/join.h"
 #include "launcher/thread/probe.h"
+#include "launcher/thread/waits.h"
 
 #include <fcntl.h>
 #include <linux/capability.h>
@@ -20,7 +22,7 @@ long gettid_call(struct sys_call *call)
 
 long set_tid_address_call(struct sys_call *call)
 {
-    thread_self->clear_id = (uint32_t *)call->arg[0];
+    join_word_set(thread_self, (uint32_t *)call->arg[0]);
     return thread_self->id;
 }
 
@@ -72,7 +74,7 @@ long clock_nanosleep_call(struct sys_call *call)
     int id = clock_thread_id((clockid_t)call->arg[0]);
     int64_t now = id ? cpu_time_of(id) : -1;
     if (likely(now < 0))
-        return io_call(call);
+        return checked_clock_nanosleep(call);
     const struct timespec *time = (const struct timespec *)call->arg[2];
     bool absolute = call->arg[1] & TIMER_ABSTIME;
     struct timespec *left = absolute ? NULL : (struct timespec *)call->arg[3];

@@ -1,5 +1,5 @@
-/* Tests the program's pointers, so that an emulated call can fail with EFAULT. Only the first and
- * last byte are touched, so `size` is at most a page. The runtime must not be outside. */
+/* Tests the program's pointers, so that an emulated call can fail with EFAULT. The caller
+ * must not be outside. probe_write stores what it has read, so nobody else may be writing there. */
 #ifndef LAUNCHER_THREAD_PROBE_H
 #define LAUNCHER_THREAD_PROBE_H
 

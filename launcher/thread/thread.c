@@ -4,14 +4,13 @@
 #include "base/pool.h"
 #include "core/task.h"
 #include "core/wait.h"
-#include "launcher/entry/patch.h"
 #include "launcher/entry/stats.h"
 #include "launcher/process/process.h"
 #include "launcher/signal/signal.h"
 #include "launcher/thread/carrier.h"
 #include "launcher/thread/futex.h"
+#include "launcher/thread/join.h"
 #include "launcher/thread/sched_attrs.h"
-#include "sync/address.h"
 
 #include <sched.h>
 #include <string.h>
@@ -156,6 +155,7 @@ bool thread_adopt(env_t *env)
     struct thread *self = threads.leader = thread_new(env, NULL, __builtin_thread_pointer());
     if (!self)
         return false;
+    join_adopt(self);
     sys(get_robust_list, 0, &self->robust_list, &(size_t){0});
     sys(prctl, PR_GET_NAME, self->name);
     self->cpu_time = carrier_cpu_time();
@@ -183,21 +183,14 @@ long thread_clone(const struct clone_request *request, const greg_t *registers)
         *request->parent_id = id;
     if (request->flags & CLONE_CHILD_SETTID)
         *request->child_id = id;
-    if (request->flags & CLONE_CHILD_CLEARTID) {
-        thread->clear_id = request->child_id;
-        /* The first thread told the kernel of its own word before we were there. */
-        uint32_t *own = (uint32_t *)(self->tls + ((char *)request->child_id - request->tls));
-        if (!self->clear_id && (size_t)((char *)own - self->tls) < 4096 &&
-            *own == (uint32_t)self->id)
-            self->clear_id = own;
-    }
+    if (request->flags & CLONE_CHILD_CLEARTID)
+        join_word_give(thread, self, request->child_id);
 
     thread_stack_adopt(&thread->stack, &self->stack, request->stack);
     greg_t *start = (greg_t *)((uintptr_t)(request->stack - sizeof(gregset_t)) & -(uintptr_t)16);
     memcpy(start, registers, ENTRY_NUMBER * sizeof *start);
     start[REG_RAX] = 0;
     start[REG_RSP] = (greg_t)request->stack;
-    start[REG_RIP] = patch_real_address(registers[REG_RIP]);
     thread->room.low = (char *)start;
     coctx_prepare(&thread->co->ctx, start, thread_begin, thread);
     TLS_OF(request->tls, entry_outside) = false;
@@ -214,15 +207,12 @@ static void thread_bury(routine_t *co, void *arg)
     struct thread *thread = arg;
     (void)co;
     spin_take(&threads.lock);
-    if (thread->clear_id)
-        store_ordered(thread->clear_id, 0);
     struct thread **at = bucket_of(thread->id);
     while (*at != thread)
         at = &(*at)->next;
     *at = thread->next;
     spin_drop(&threads.lock);
-    if (thread->clear_id)
-        address_wake(thread->clear_id, ADDRESS_ANY, 1);
+    join_release(thread);
     /* The caller still needs the wait state, so each is freed by the next. */
     thread_free(carrier_self->buried);
     carrier_self->buried = thread;

@@ -20,7 +20,8 @@ struct thread {
     int id;
     struct thread *next; /* in its bucket of the id table, or when free */
     struct link link;    /* in `threads.all` */
-    uint32_t *clear_id;
+    uint32_t *clear_id;  /* launcher/thread/join.c */
+    struct thread *next_by_word;
     struct robust_list_head *robust_list;
     int64_t cpu_time;
     uint32_t protection_keys;
@@ -31,6 +32,7 @@ struct thread {
     signal_set mask;
     signal_set counted_mask; /* its part in the kernel's mask */
     signal_set awaited;      /* by sigtimedwait */
+    signal_set reserved;     /* the process's signals that only this thread may take */
     signal_set saved_mask;   /* to come back after a call that has its own */
     bool mask_is_saved, leaving;
     struct pending pending;

@@ -60,6 +60,7 @@ enum {
     URING_EXT_ARG = 1 << 3,
     URING_REGISTERED_RING = 1 << 4,
     URING_ABS_TIMER = 1 << 5,
+    URING_EXT_ARG_REG = 1 << 6,
 };
 
 /* The kernel's struct io_uring_getevents_arg, which goes with URING_EXT_ARG. */

@@ -3,6 +3,7 @@
  * it is readable while there are completions. */
 #include "base/linux.h"
 #include "io/describe.h"
+#include "io/helper.h"
 #include "io/io.h"
 
 #include <stdio.h>
@@ -25,12 +26,33 @@ static bool has_too_few(int fd, unsigned wanted)
     return head >= 0 && (uint32_t)(tail - head) < wanted;
 }
 
+/* The timeout is at an offset in memory that was registered with the ring, so only the kernel can
+ * find it. A ring that admits one thread refuses the helper, and then the caller's thread waits. */
+static long wait_in_kernel(const struct sys_call *call)
+{
+    const long *arg = call->arg;
+    struct sys_call wait = *call;
+    wait.arg[1] = 0;
+    long submitted =
+        sys(io_uring_enter, arg[0], arg[1], 0, arg[3] & URING_REGISTERED_RING, NULL, 0);
+    if (submitted < 0 || submitted != (unsigned)arg[1])
+        return submitted;
+    long result = arg[3] & URING_REGISTERED_RING
+                      ? -EEXIST
+                      : unrestarted(helper_call(LANE_ENDLESS, "io_uring", &wait, 0));
+    if (result == -EEXIST)
+        result = sys_make(&wait);
+    return submitted ? submitted : result;
+}
+
 long io_uring_wait(const struct sys_call *call)
 {
     const long *arg = call->arg;
     unsigned flags = arg[3], wanted = arg[2];
     if (!(flags & URING_GETEVENTS) || !wanted)
         return sys_make(call);
+    if (flags & URING_EXT_ARG && flags & URING_EXT_ARG_REG)
+        return wait_in_kernel(call);
     const struct uring_wait_arg *extra = flags & URING_EXT_ARG ? (void *)arg[4] : NULL;
     const struct timespec *timeout = extra ? (const struct timespec *)extra->ts : NULL;
     int64_t deadline =

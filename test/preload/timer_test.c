@@ -52,6 +52,72 @@ TEST_LOOP(a_timer_on_the_wall_or_cpu_clock_can_signal_one_thread, 2)
     EXPECT(recorded.info.si_code == SI_TIMER && recorded.info.si_value.sival_int == 42);
 }
 
+enum { FAST_NS = 1000, TAKES = 20 };
+
+static struct sigevent to_caller_or_process(bool to_process)
+{
+    return (struct sigevent){.sigev_notify = to_process ? SIGEV_SIGNAL : SIGEV_THREAD_ID,
+                             .sigev_signo = SIGRTMIN,
+                             ._sigev_un._tid = gettid()};
+}
+
+THREAD(count_periods)
+{
+    sigset_t set = set_of(SIGRTMIN);
+    double before_start = seconds_on(CLOCK_MONOTONIC), before_last = 0, periods = 0;
+    timer_t timer = start_timer(CLOCK_MONOTONIC, to_caller_or_process(arg), FAST_NS);
+    double after_start = seconds_on(CLOCK_MONOTONIC);
+    for (int take = 0; take < TAKES; take++) {
+        siginfo_t info;
+        sleep_ms(1);
+        before_last = seconds_on(CLOCK_MONOTONIC);
+        EXPECT(sigwaitinfo(&set, &info) == SIGRTMIN && timer_getoverrun(timer) == info.si_overrun);
+        periods += 1 + info.si_overrun;
+    }
+    /* start_timer's first expiry comes after 2 ms. */
+    double counted = 2e-3 + periods * FAST_NS / 1e9;
+    EXPECT(counted >= before_last - after_start);
+    EXPECT(counted <= seconds_on(CLOCK_MONOTONIC) - before_start + FAST_NS / 1e9);
+    struct itimerspec setting;
+    EXPECT(timer_gettime(timer, &setting) == 0 && setting.it_interval.tv_nsec == FAST_NS);
+    EXPECT(timer_settime(timer, 0, &(struct itimerspec){0}, &setting) == 0);
+    EXPECT(setting.it_interval.tv_nsec == FAST_NS && setting.it_value.tv_nsec <= FAST_NS);
+    EXPECT(timer_delete(timer) == 0);
+    return NULL;
+}
+
+TEST_LOOP(a_very_fast_timer_counts_every_period, 2)
+{
+    mask(SIG_BLOCK, SIGRTMIN);
+    finish(start(count_periods, (void *)(long)_i));
+}
+
+static timer_t fast_timer;
+
+static void stop_after_some(int signal UNUSED, siginfo_t *info UNUSED, void *context UNUSED)
+{
+    if (++notified == TAKES)
+        EXPECT(timer_settime(fast_timer, 0, &(struct itimerspec){0}, NULL) == 0);
+}
+
+THREAD(handle_fast_timer)
+{
+    struct sigevent event = to_caller_or_process((long)arg & 1);
+    event.sigev_signo = (long)arg & 2 ? SIGALRM : SIGRTMIN;
+    handle(event.sigev_signo, stop_after_some, 0);
+    EXPECT(timer_create(CLOCK_MONOTONIC, &event, &fast_timer) == 0);
+    EXPECT(!timer_settime(fast_timer, 0, &(struct itimerspec){{0, 100}, {0, 1000000}}, NULL));
+    AWAIT(notified >= TAKES);
+    sleep_ms(SETTLE_MS);
+    EXPECT(notified < 2 * TAKES);
+    return NULL;
+}
+
+TEST_LOOP(the_handler_of_a_very_fast_timer_gets_to_stop_it, 4)
+{
+    finish(start(handle_fast_timer, (void *)(long)_i));
+}
+
 THREAD(spin_for_ticks)
 {
     while (recorded.count < 3)

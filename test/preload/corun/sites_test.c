@@ -1,5 +1,5 @@
 /* The rewriting of libc's system call sites. */
-#include "test/preload/shell.h"
+#include "test/preload/corun/stats.h"
 
 #include <dlfcn.h>
 #include <gnu/libc-version.h>
@@ -14,26 +14,19 @@ static const char *const levels[] = {NULL, "\\x07" /* up to v3 */, "\\x00" /* un
 static const struct outcome *run_on(const char *level, const char *options, const char *test)
 {
     static const char property[] = "\\x02\\x80\\x00\\xc0\\x04\\x00\\x00\\x00";
-    static const char run[] = "CK_FORK=no CK_RUN_CASE=$test \"$BUILT/bin/corun\" --stats $options "
-                              "\"$BUILT/test/preload\"";
     Dl_info libc;
     EXPECT(dladdr(gnu_get_libc_version(), &libc));
-    setenv("test", test, 1);
-    setenv("options", options, 1);
     if (!level)
-        return shell("%s", run);
+        return shell(RUN_WITH_STATS, test, options);
     skip_unless(__builtin_cpu_supports("avx2"), "AVX2");
-    return shell(
-        "sed 's/\\(%s\\)./\\1%s/' '%s' >libc.so.6 && LD_LIBRARY_PATH=$PWD LIBC_USES_AVX=1 %s",
-        property, level, libc.dli_fname, run);
+    return shell("sed 's/\\(%s\\)./\\1%s/' '%s' >libc.so.6 && "
+                 "LD_LIBRARY_PATH=$PWD LIBC_USES_AVX=1 " RUN_WITH_STATS,
+                 property, level, libc.dli_fname, test, options);
 }
 
 static void expect_few_traps(const struct outcome *outcome)
 {
-    expect_outcome(outcome, 0, "Checks: 1,");
-    expect_outcome(outcome, 0, ", traps ");
-    long traps = atol(strstr(outcome->output, ", traps ") + strlen(", traps "));
-    ck_assert_msg(traps < MAX_TRAPS, "%.1000s", outcome->output);
+    ck_assert_msg(figure_after(outcome, ", traps ") < MAX_TRAPS, "%.500s", outcome->output);
 }
 
 TEST_LOOP(hot_calls_stop_trapping, 2 * COUNT(levels))
