@@ -57,7 +57,8 @@ EXPORT int pthread_once(pthread_once_t *once, void (*function)(void))
     if (likely(load_acquire(once) == layout.once_done))
         return 0;
     bool parks = io_parks();
-    if (parks && once_attempt(once))
+    /* once_await calls dlsym, which allocates and takes the loader's lock. */
+    if (parks && once_attempt(once) && may_switch())
         once_await(once);
     once_function = function;
     int result = REAL(pthread_once)(once, parks ? once_run : function);

@@ -26,6 +26,7 @@ $(CHURN)-tcmalloc: $(CHURN_OBJECT) $(SHARED)
 	$(call link_stripped,$(LINK_SHARED) -u HeapProfilerStart -l:libtcmalloc.a -lunwind -lstdc++ -lm)
 
 QUICK_PACKAGES += libjemalloc-dev libgoogle-perftools-dev libmimalloc-dev
+QUICK_TESTS += test-reentry-static test-reentry-shared test-allocators
 .PHONY: test-reentry-static test-reentry-shared test-allocators
 test-reentry-static test-reentry-shared: test-reentry-%: $(BUILD)/test/reentry-% $(REENTRY_PLUGIN)
 	$(RUN) $<
