@@ -191,7 +191,9 @@ int co_detach(co_task_t task);
 
 /* Makes the task's current wait, and every later one, fail with ECANCELED. Calls that need not wait
  * still succeed, and one that has moved some bytes returns their count. The task ends by returning,
- * and runs even if it had not started. Errors: ESRCH, ENOMEM. */
+ * and runs even if it had not started. A hooked wait that is cut short breaks its connection: later
+ * reads give ECONNRESET, and unshielded writes EPIPE; no new one can be made. Errors: ESRCH,
+ * ENOMEM. */
 int co_cancel(co_task_t task);
 
 /* Whether the running task has been cancelled, for work that never waits. */
@@ -203,7 +205,7 @@ bool co_shield(bool up);
 
 /* Makes every wait of the running coroutine, hooked calls included, fail with ETIMEDOUT from
  * `deadline` (on co_now's clock) on. CO_FOREVER removes it. `previous`, unless NULL, gets the old
- * one, to put back afterwards. Errors: ENOMEM. */
+ * one, to put back afterwards. It breaks connections as co_cancel does. Errors: ENOMEM. */
 int co_set_deadline(co_time_t deadline, co_time_t *previous);
 
 /* The running task's id, or 0 outside a task. */
