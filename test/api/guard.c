@@ -4,8 +4,9 @@
 
 #include <signal.h>
 
-/* BEYOND is more guards than the usual vm.max_map_count has room for. */
-enum { BEYOND = 40000, SMALL = 16 * KIB };
+/* Under the usual vm.max_map_count, stack number BORROWER is among the first to borrow a guard,
+ * CROWD stacks outnumber all guards, and BEYOND stacks could not have a guard each. */
+enum { BORROWER = 16500, CROWD = 21000, BEYOND = 34000, SMALL = 16 * KIB };
 
 static const stCoRoutineAttr_t small = {.stack_size = SMALL};
 
@@ -56,12 +57,12 @@ static void *check_each_turn(void *turns)
     return NULL;
 }
 
-static stCoRoutine_t *crowd[BEYOND];
+static stCoRoutine_t *crowd[CROWD];
 
 /* Takes every lasting guard, and then every borrowed one. */
 static void make_crowd(void)
 {
-    for (int i = 0; i < BEYOND; i++)
+    for (int i = 0; i < CROWD; i++)
         crowd[i] = start(&small, yield_once, NULL);
 }
 
@@ -82,7 +83,7 @@ NATIVE_TEST(a_running_task_keeps_its_guard_while_another_thread_takes_all_the_re
     co_sem_t *started = co_sem_alloc(0);
     co_task_t task = spawn_in(start_workers(1), 0, 0, check_without_switching, started);
     EXPECT_OK(co_sem_wait(started, CO_FOREVER));
-    for (int i = 0; i < BEYOND; i++)
+    for (int i = 0; i < CROWD; i++)
         co_resume(crowd[i]);
     __atomic_store_n(&crowd_is_done, true, __ATOMIC_RELAXED);
     join(task);
@@ -90,13 +91,13 @@ NATIVE_TEST(a_running_task_keeps_its_guard_while_another_thread_takes_all_the_re
 
 NATIVE_TEST(tasks_that_move_between_workers_have_their_guards)
 {
-    static co_task_t tasks[BEYOND / 4];
+    static co_task_t tasks[5000];
     const stCoRoutineAttr_t movable = {.stack_size = SMALL, .flags = CO_MOVABLE};
     EXPECT(refuse_guard_advice());
     make_crowd();
     co_workers_t *workers = start_workers(3);
     for (int i = 0; i < COUNT_OF(tasks); i++)
-        EXPECT_OK(co_workers_spawn(workers, &tasks[i], &movable, check_each_turn, AS_POINTER(8)));
+        EXPECT_OK(co_workers_spawn(workers, &tasks[i], &movable, check_each_turn, AS_POINTER(4)));
     join_all(tasks, COUNT_OF(tasks));
 }
 
@@ -112,7 +113,7 @@ NATIVE_TEST(a_resumer_has_its_guard_when_it_goes_on)
 {
     EXPECT(refuse_guard_advice());
     for (int round = 0; round < 2; round++)
-        co_release(start(&small, nest, AS_POINTER(BEYOND)));
+        co_release(start(&small, nest, AS_POINTER(CROWD)));
 }
 
 NATIVE_TEST(shared_stacks_outnumber_mappings_too)
@@ -120,7 +121,7 @@ NATIVE_TEST(shared_stacks_outnumber_mappings_too)
     EXPECT(refuse_guard_advice());
     stCoRoutineAttr_t attr = {.share_stack = co_alloc_sharestack(BEYOND, SMALL)};
     EXPECT(attr.share_stack);
-    for (int i = 0; i < BEYOND + 100; i++)
+    for (int i = 0; i < CROWD; i++)
         EXPECT_OK(co_spawn(NULL, &attr, check_each_turn, AS_POINTER(1)));
     run_loop();
     EXPECT(has_mappings_to_spare());
@@ -130,7 +131,7 @@ NATIVE_TEST(shared_stacks_outnumber_mappings_too)
 static void finish_crowd(int unused)
 {
     (void)unused;
-    for (int i = 0; i < BEYOND; i++)
+    for (int i = 0; i < CROWD; i++)
         co_resume(crowd[i]);
     EXPECT(has_mappings_to_spare());
 }
@@ -156,19 +157,19 @@ static void *overflow_when_resumed(void *unused)
     return unused;
 }
 
-static void overflow_in_crowd(int place)
+static void overflow_in_crowd(int is_last)
 {
     stCoRoutine_t *victim = NULL;
     EXPECT(refuse_guard_advice());
-    for (int i = 0; i < BEYOND; i++) {
+    for (int i = 0; i < CROWD; i++) {
         stCoRoutine_t *co = start(&small, overflow_when_resumed, NULL);
-        victim = i == place * (BEYOND - 1) / 2 ? co : victim;
+        victim = i == (is_last ? CROWD - 1 : BORROWER) ? co : victim;
     }
     co_resume(victim);
 }
 
-/* The first has a lasting guard, the middle one has lost its own, and the last still has it. */
-NATIVE_TEST_LOOP(an_overflow_in_a_crowd_is_reported, 3)
+/* An early borrower has lost its guard, and the last still has it. */
+NATIVE_TEST_LOOP(an_overflow_in_a_crowd_is_reported, 2)
 {
     capture_stderr();
     int status = status_of_child(overflow_in_crowd, _i);

@@ -7,5 +7,6 @@ test-crowds: all $(BUILD)/test/api-static $(if $(filter x86_64,$(ARCH)),$(BUILD)
 		$(BUILD)/test/api-static
 ifeq ($(ARCH),x86_64)
 	$(LAUNCHER) $(PRELOAD_PROGRAMS)/guarded old 100000
+	$(LAUNCHER) -j 2 $(PRELOAD_PROGRAMS)/guarded old 40000
 	$(LAUNCHER) $(PRELOAD_PROGRAMS)/guarded new 140000
 endif

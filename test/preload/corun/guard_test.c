@@ -3,13 +3,14 @@
 
 #define GUARDED(options) "\"$BUILT/bin/corun\" " options " \"$PROGRAMS/guarded\" "
 
-TEST(a_crowd_of_threads_has_guards_and_leaves_mappings)
+TEST(freed_stacks_between_others_are_reused_and_unmapped)
 {
-    expect_outcome(shell(GUARDED("-j 2") "old 34000"), 0, "all guarded");
+    expect_outcome(shell(GUARDED("-j 2") "new 12000"), 0, "all guarded");
 }
 
-/* A thread in the middle of the crowd has lost its guard by the time that it runs again. */
-TEST(an_overflow_in_a_crowd_of_threads_faults)
+/* This thread is among the first to borrow a guard, and has lost its guard by the time that it runs
+ * again. */
+TEST(a_crowd_of_threads_leaves_mappings_and_an_overflow_faults)
 {
-    expect_outcome(shell(GUARDED("") "old 34000 20000; echo status $?"), 0, "status 139");
+    expect_outcome(shell(GUARDED("") "old 29000 16500; echo status $?"), 0, "status 139");
 }

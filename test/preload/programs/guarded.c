@@ -87,9 +87,9 @@ int main(int argc, char **argv)
     setrlimit(RLIMIT_CORE, &(struct rlimit){0});
     sem_init(&arrived, 0, 0);
     start(0, count, 1);
+    require(has_mappings_to_spare(), "the threads have taken the mappings");
     if (victim)
         finish(victim - members, count, count);
-    require(has_mappings_to_spare(), "the threads have taken the mappings");
     long peak = pages_mapped(), stack_pages = count * STACK_SIZE / getpagesize();
 
     /* Every other stack is freed, and then wanted again. */
