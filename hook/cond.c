@@ -7,7 +7,6 @@
 
 #define REAL_COND(name) REAL_VERSION(name, SINCE_X86("GLIBC_2.3.2"))
 #define SHARED_COND_POLL (5 * MILLISECOND)
-#define REFUSED_WAIT_PAUSE MILLISECOND
 
 /* With both kinds of waiter, one of each wakes. Callers must allow for spurious wake-ups anyway. */
 EXPORT int pthread_cond_signal(pthread_cond_t *cond)
@@ -38,13 +37,8 @@ static int cond_park(pthread_cond_t *cond, pthread_mutex_t *mutex, clockid_t clo
         return EINVAL;
     routine_t *co = routine_peek();
     int64_t deadline = time ? deadline_at(clock, time) : NEVER, until = NEVER;
-    /* Most callers loop without looking at the result. So a wait that cancellation would refuse
-     * still lets go of the mutex for a moment, or the condition could never come true. */
-    int refusal = wait_check(co);
-    if (refusal || layout_flag_is_set(layout.cond_shared, cond, true))
-        until = deadline_after(refusal ? REFUSED_WAIT_PAUSE : SHARED_COND_POLL);
-    bool shielded = co->shielded;
-    co->shielded |= refusal != 0;
+    if (layout_flag_is_set(layout.cond_shared, cond, true))
+        until = deadline_after(SHARED_COND_POLL);
     int error = address_enlist(co->env, cond, ADDRESS_ANY, "pthread cond",
                                max_of(min_of(until, deadline), 1));
     int relock = pthread_mutex_unlock(mutex);
@@ -54,7 +48,6 @@ static int cond_park(pthread_cond_t *cond, pthread_mutex_t *mutex, clockid_t clo
         error = wait_park(co->env);
     else if (!relock && error == ENOMEM)
         yield_implicitly();
-    co->shielded = shielded;
     if (relock || (relock = pthread_mutex_lock(mutex)))
         return relock;
     if (!error)

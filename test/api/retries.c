@@ -138,6 +138,9 @@ static void *fail_every_wait(void *unused)
     for (int kind = SELECT; kind < KINDS; kind++)
         if (kind != PTHREAD_COND)
             EXPECT_EQ(wait_as(kind), ECANCELED);
+    EXPECT_OK(pthread_mutex_lock(&posix_mutex));
+    EXPECT_EQ(wait_as(PTHREAD_COND), ECANCELED);
+    EXPECT_OK(pthread_mutex_unlock(&posix_mutex));
     return unused;
 }
 
