@@ -8,9 +8,9 @@
 static long sleep_checked(long clock, long flags, const struct timespec *time,
                           struct timespec *left)
 {
-    struct timespec rest;
     if (!probe_read(time, sizeof *time))
         return -EFAULT;
+    struct timespec rest = *time;
     long result = io_sleep((clockid_t)clock, (int)flags, time, &rest);
     if (likely(result != -EINTR) || !left || flags & TIMER_ABSTIME)
         return result;
@@ -55,7 +55,9 @@ static long with_time_left(const struct sys_call *call, int index)
 static long descriptors_check(const struct sys_call *call)
 {
     size_t count = (unsigned)call->arg[1];
-    if (likely(probe_write((void *)call->arg[0], count * sizeof(struct pollfd))))
+    struct pollfd *fds = (struct pollfd *)call->arg[0];
+    if (!count || likely(probe_read(fds, count * sizeof *fds) &&
+                         probe_write(&fds->revents, sizeof fds->revents)))
         return 0;
     /* The kernel tests the count before the pointer. */
     return sys(poll, NULL, count, 0);
