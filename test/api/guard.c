@@ -73,6 +73,7 @@ static void *check_without_switching(void *started)
     EXPECT_OK(co_sem_post(started));
     while (!__atomic_load_n(&crowd_is_done, __ATOMIC_RELAXED))
         expect_guard(MIB);
+    expect_guard(MIB);
     return NULL;
 }
 
@@ -83,8 +84,11 @@ NATIVE_TEST(a_running_task_keeps_its_guard_while_another_thread_takes_all_the_re
     co_sem_t *started = co_sem_alloc(0);
     co_task_t task = spawn_in(start_workers(1), 0, 0, check_without_switching, started);
     EXPECT_OK(co_sem_wait(started, CO_FOREVER));
-    for (int i = 0; i < CROWD; i++)
-        co_resume(crowd[i]);
+    /* A guard that has been used again is passed over once. */
+    for (int i = 0; i < 3 * CROWD; i++) {
+        co_reset(crowd[i % CROWD]);
+        co_resume(crowd[i % CROWD]);
+    }
     __atomic_store_n(&crowd_is_done, true, __ATOMIC_RELAXED);
     join(task);
 }
