@@ -361,6 +361,10 @@ void entry_on_signal(int number, siginfo_t *info, void *argument, bool outside)
         on_fault(number, info, context, outside);
     } else {
         on_async(number, info, context, outside);
+        /* No sigreturn follows, and other carriers wait for the answers to their pokes. */
+        if (outside && number == SIGNAL_POKE)
+            sys(rt_sigprocmask, SIG_UNBLOCK, &(signal_set){SIGNAL_BIT(SIGNAL_POKE)}, NULL,
+                sizeof(signal_set));
         if (outside && number != SIGSEGV && number != SIGBUS)
             leave(context, NO_CALL);
         if (outside)

@@ -31,15 +31,17 @@ static void action_install(int number)
 {
     struct action action = actions[number];
     if (is_caught(number)) {
-        /* These are left without sigreturn, so they must not change the mask. */
-        bool direct = SIGNAL_BIT(number) & FAULT_SIGNALS || number == SIGNAL_POKE;
+        /* These are left without sigreturn, so they must not change the mask. A poke blocks only
+         * itself, or the kernel would stack a frame for each of many timers. */
+        bool direct = SIGNAL_BIT(number) & FAULT_SIGNALS;
         action = (struct action){
             .handler = entry_signal,
             .flags = SA_SIGINFO | SA_RESTART | ACTION_HAS_RESTORER |
                      (action.flags & (SA_NOCLDSTOP | SA_NOCLDWAIT)) | (direct ? SA_NODEFER : 0) |
                      (number == SIGSEGV || number == SIGBUS ? SA_ONSTACK : 0),
             .restorer = sys_gate_sigreturn,
-            .mask = direct ? 0 : ~(FAULT_SIGNALS | SIGNAL_BIT(SIGNAL_POKE)),
+            .mask =
+                direct || number == SIGNAL_POKE ? 0 : ~(FAULT_SIGNALS | SIGNAL_BIT(SIGNAL_POKE)),
         };
     }
     kernel_action(number, &action, NULL);

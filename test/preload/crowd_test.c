@@ -1,7 +1,7 @@
 /* Many threads that wait for the same kind of thing. corun/growth_test.c counts their switches. */
 #include "test/preload/support.h"
 
-enum { THREADS = 200 };
+enum { THREADS = 200, SECOND_NS = 1000000000 };
 
 static pthread_mutex_t mutex;
 static atomic_int arrived, served;
@@ -35,6 +35,9 @@ TEST_LOOP(a_lock_with_priority_inheritance_goes_to_its_waiters_first, 2)
         finish(threads[i]);
 }
 
+static struct timespec first_expiry;
+static long spacing_ns;
+
 THREAD(wait_for_own_timer)
 {
     timer_t timer;
@@ -44,16 +47,21 @@ THREAD(wait_for_own_timer)
                              .sigev_signo = SIGRTMIN,
                              .sigev_value.sival_ptr = arg,
                              ._sigev_un._tid = gettid()};
-    struct itimerspec once = {.it_value.tv_nsec = 20000000 + (long)arg * 500000};
+    long nanoseconds = first_expiry.tv_nsec + (long)arg * spacing_ns;
+    struct itimerspec once = {
+        .it_value = {first_expiry.tv_sec + nanoseconds / SECOND_NS, nanoseconds % SECOND_NS}};
     EXPECT(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);
-    EXPECT(timer_settime(timer, 0, &once, NULL) == 0);
+    EXPECT(timer_settime(timer, TIMER_ABSTIME, &once, NULL) == 0);
     EXPECT(sigwaitinfo(&set, &info) == SIGRTMIN && info.si_value.sival_ptr == arg);
     EXPECT(timer_delete(timer) == 0);
     return NULL;
 }
 
-TEST(each_of_many_threads_waits_for_a_timer_of_its_own)
+/* The timers expire all at once, or one by one. */
+TEST_LOOP(each_of_many_threads_waits_for_a_timer_of_its_own, 2)
 {
+    first_expiry = in_ms(CLOCK_MONOTONIC, 100);
+    spacing_ns = _i * 500000L;
     mask(SIG_BLOCK, SIGRTMIN);
     run_threads(THREADS, wait_for_own_timer);
 }
