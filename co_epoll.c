@@ -84,7 +84,7 @@ static NOINLINE void use_follow(struct fd_use *use, env_t *env)
 
 NOINLINE bool fd_give_way(env_t *env, int fd)
 {
-    struct fd_entry *entry = fd_calls_outlive_close ? NULL : fd_find(fd);
+    struct fd_entry *entry = fd_calls_outlive_close() ? NULL : fd_find(fd);
     /* Only for a watched number does fd_retire tell a vfork child's close from ours. */
     if (entry && !load_relaxed(&entry->watcher))
         store_relaxed(&entry->watcher, env);
@@ -99,7 +99,7 @@ INLINE bool use_enter(struct fd_use *use, env_t *env)
     entry_note_watcher(use->entry, env);
     if (unlikely(load_ordered(&use->entry->generation) != use->generation))
         return false;
-    use->counted = fd_calls_outlive_close;
+    use->counted = fd_calls_outlive_close();
     if (use->counted)
         store_relaxed(&use->entry->blocked, use->entry->blocked + 1);
     return true;
@@ -211,9 +211,13 @@ int fds_wait(env_t *env, const struct pollfd *fds, size_t count, const char *wha
              size_t *closed)
 {
     routine_t *co = env->current;
-    struct waiter *waiters = wait_scratch(co, count * sizeof *waiters);
+    struct waiter *waiters = wait_scratch(co, max_of(count, 1) * sizeof *waiters);
     if (!waiters)
         return ENOMEM;
+    if (host_move_to_loop()) {
+        *waiters = (struct waiter){0};
+        return 0;
+    }
     int64_t until = deadline;
     for (size_t i = 0; i < count; i++)
         if (fds[i].fd >= 0)

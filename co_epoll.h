@@ -38,6 +38,8 @@ int fd_wait_end(struct fd_use *use, int error);
  * It is in pieces so that it leaves no frame on the stack, where a shared stack would copy it. */
 INLINE int fd_wait(struct fd_use *use, uint32_t events, const char *what, int64_t deadline)
 {
+    if (host_move_to_loop())
+        return 0;
     int error = fd_wait_begin(use, events, what, deadline);
     if (likely(!error))
         error = events & POLLOUT ? wait_park(env_peek()) : wait_park_for_input(env_peek());

@@ -99,7 +99,10 @@ void environment_prepare(struct settings settings)
     } else {
         preload_first(library);
     }
-    set("CORUN_JOBS", "%d", settings.jobs);
+    if (settings.jobs)
+        set("CORUN_JOBS", "%d", settings.jobs);
+    else
+        unsetenv("CORUN_JOBS");
     /* The pid tells the program from its children, which inherit the variable. */
     if (settings.stats)
         set("CORUN_STATS", "%d", (int)getpid());

@@ -84,7 +84,7 @@ static char **parse_options(int argc, char **argv, struct settings *settings)
 
 int main(int argc, char **argv)
 {
-    struct settings settings = {.jobs = 1};
+    struct settings settings = {0};
     char **command = parse_options(argc, argv, &settings);
     const char *path = program_find(command[0]);
 

@@ -1,33 +1,68 @@
 #include "launcher/entry/calls.h"
 
 #include "base/linux.h"
-#include "base/log.h"
-#include "io/io.h"
-#include "launcher/entry/entry.h"
+#include "io/describe.h"
+#include "launcher/entry/start.h"
+#include "launcher/loop/contention.h"
+#include "launcher/loop/drive.h"
+#include "launcher/process/lifecycle.h"
+#include "launcher/process/owner.h"
+#include "launcher/process/priority.h"
+#include "launcher/process/proc.h"
 #include "launcher/process/process.h"
-#include "launcher/process/security.h"
+#include "launcher/process/rights.h"
 #include "launcher/signal/calls.h"
-#include "launcher/signal/timer.h"
-#include "launcher/thread/carrier.h"
 #include "launcher/thread/futex.h"
 #include "launcher/thread/identity.h"
-#include "launcher/thread/proc.h"
-#include "launcher/thread/sched_attrs.h"
 #include "launcher/thread/waits.h"
-
-#include <asm/prctl.h>
-#include <sys/prctl.h>
+#include "launcher/thread/wind_up.h"
 
 bool call_is_direct(const greg_t *registers, struct sys_call *direct)
 {
+    if (unlikely(!thread_self))
+        return false;
+    runtime_enter();
     *direct = call_in(registers[ENTRY_NUMBER], registers);
-    return io_call_directly(direct);
+    if (!io_call_directly(direct))
+        return false;
+    runtime_leave();
+    return true;
+}
+
+/* Whether a thread that has a carrier to itself should just make its call on this descriptor. One
+ * that is solo waits on a loop only for sockets, pipes and the like, which it is apt to wait long
+ * for. */
+static NOINLINE bool is_best_made_alone(int fd)
+{
+    const struct fd_entry *entry = fd_find(fd);
+    enum kind kind = entry ? load_relaxed(&entry->kind) : KIND_UNKNOWN;
+    return carrier_self->bound || kind >= KIND_FILE || (!kind && fd == thread_self->last_opened);
+}
+
+INLINE bool is_made_alone(const struct sys_call *call)
+{
+    return unlikely(!carrier_self->loop) && is_best_made_alone((int)call->arg[0]);
+}
+
+static long open_call(struct sys_call *call)
+{
+    long fd = proc_path_call(call);
+    thread_self->last_opened = (int)fd;
+    return fd;
+}
+
+/* This serves the rarer spellings of reading and writing. */
+static long transfer_call(struct sys_call *call)
+{
+    return is_made_alone(call) ? host_make(call) : io_call(call);
 }
 
 /* After a real system call every return is mispredicted, so the busiest calls pass over io_call,
  * and their handlers leave no frame. */
 static long read_call(struct sys_call *call)
 {
+    if (is_made_alone(call))
+        return host_make(call);
     return io_read((int)call->arg[0], (void *)call->arg[1], call->arg[2]);
 }
 
@@ -36,12 +71,16 @@ static long write_call(struct sys_call *call)
     int fd = (int)call->arg[0];
     if (unlikely(fd == thread_self->name_fd) && fd >= 0)
         return name_write_call(call);
+    if (is_made_alone(call))
+        return host_make(call);
     return io_write(fd, (void *)call->arg[1], call->arg[2]);
 }
 
 static long recvfrom_call(struct sys_call *call)
 {
     const long *arg = call->arg;
+    if (unlikely(carrier_self->bound))
+        return io_call(call);
     return io_recvfrom((int)arg[0], (void *)arg[1], arg[2], (int)arg[3], (void *)arg[4],
                        (void *)arg[5]);
 }
@@ -49,17 +88,21 @@ static long recvfrom_call(struct sys_call *call)
 static long sendto_call(struct sys_call *call)
 {
     const long *arg = call->arg;
+    if (unlikely(carrier_self->bound))
+        return io_call(call);
     return io_sendto((int)arg[0], (void *)arg[1], arg[2], (int)arg[3], (void *)arg[4], arg[5]);
 }
 
 static long sendmsg_call(struct sys_call *call)
 {
+    if (unlikely(carrier_self->bound))
+        return io_call(call);
     return io_sendmsg((int)call->arg[0], (void *)call->arg[1], (int)call->arg[2]);
 }
 
 static long close_call(struct sys_call *call)
 {
-    thread_self->name_fd = -1;
+    thread_self->name_fd = thread_self->last_opened = -1;
     return io_close((int)call->arg[0]);
 }
 
@@ -71,38 +114,14 @@ static long absent_call(struct sys_call *call)
     return -ENOSYS;
 }
 
-static long arch_prctl_call(struct sys_call *call)
-{
-    if ((int)call->arg[0] == ARCH_SET_FS)
-        log_fatal("cannot follow a thread that replaces its TLS with arch_prctl");
-    return sys_make(call);
-}
-
 static long stack_call(struct sys_call *call)
 {
     return thread_stack_call(&thread_self->stack, call);
 }
 
-static long madvise_call(struct sys_call *call)
-{
-    return thread_advise(call, (char *)call_registers(call)[REG_RSP]);
-}
-
-static long exit_call(struct sys_call *call)
-{
-    thread_exit((int)call->arg[0]);
-}
-
-/* The call makes an object that belongs to the kernel thread. */
-static long pinning_call(struct sys_call *call)
-{
-    thread_pin();
-    return io_call(call);
-}
-
 static long clone_call(struct sys_call *call)
 {
-    return process_clone(call, call_registers(call));
+    return process_clone(call, call_registers(call), start_over);
 }
 
 static long exec_call(struct sys_call *call)
@@ -114,11 +133,6 @@ static long exit_group_call(struct sys_call *call)
 {
     process_wind_up();
     return sys_make(call);
-}
-
-static long rights_call(struct sys_call *call)
-{
-    return security_call(call, call_registers(call));
 }
 
 static long prctl_call(struct sys_call *call)
@@ -133,11 +147,8 @@ static long prctl_call(struct sys_call *call)
     case PR_SET_PDEATHSIG:
     case PR_GET_PDEATHSIG:
         return carrier_call(carrier_first, call);
-    case PR_SET_SYSCALL_USER_DISPATCH:
-        /* It is in use. A probe with a bad address changes nothing. */
-        return call->arg[1] == PR_SYS_DISPATCH_ON && call->arg[4] < 0 ? sys_make(call) : -EBUSY;
     default:
-        return rights_call(call);
+        return rights_prctl_call(call);
     }
 }
 
@@ -149,7 +160,12 @@ call_handler *const call_handlers[CALL_LIMIT] = {
     [SYS_sendmsg] = sendmsg_call,
     [SYS_close] = close_call,
     [SYS_fcntl] = fcntl_call,
-    [SYS_ioctl] = ioctl_call,
+    [SYS_readv] = transfer_call,
+    [SYS_writev] = transfer_call,
+    [SYS_pread64] = transfer_call,
+    [SYS_pwrite64] = transfer_call,
+    [SYS_preadv] = transfer_call,
+    [SYS_pwritev] = transfer_call,
 
     /* Threads */
     [SYS_futex] = futex_call,
@@ -158,6 +174,7 @@ call_handler *const call_handlers[CALL_LIMIT] = {
     [SYS_futex_wait] = absent_call,
     [SYS_futex_requeue] = absent_call,
     [SYS_rseq] = absent_call,
+    [SYS_sched_yield] = sched_yield_call,
     [SYS_gettid] = gettid_call,
     [SYS_set_tid_address] = set_tid_address_call,
     [SYS_set_robust_list] = set_robust_list_call,
@@ -169,8 +186,8 @@ call_handler *const call_handlers[CALL_LIMIT] = {
     [SYS_munmap] = stack_call,
     [SYS_madvise] = madvise_call,
     [SYS_exit] = exit_call,
-    [SYS_ptrace] = pinning_call,
-    [SYS_io_uring_setup] = pinning_call,
+    [SYS_ptrace] = owning_call,
+    [SYS_io_uring_setup] = owning_call,
     [SYS_clock_gettime] = clock_call,
     [SYS_clock_getres] = clock_call,
     [SYS_clock_nanosleep] = clock_nanosleep_call,
@@ -178,20 +195,20 @@ call_handler *const call_handlers[CALL_LIMIT] = {
 
     /* Priority and affinity */
     [SYS_sched_setaffinity] = sched_setaffinity_call,
-    [SYS_sched_getaffinity] = sched_getaffinity_call,
+    [SYS_sched_getaffinity] = sched_get_call,
     [SYS_sched_setparam] = sched_setparam_call,
-    [SYS_sched_getparam] = sched_getparam_call,
+    [SYS_sched_getparam] = sched_get_call,
     [SYS_sched_setscheduler] = sched_setscheduler_call,
-    [SYS_sched_getscheduler] = sched_getscheduler_call,
+    [SYS_sched_getscheduler] = sched_get_call,
     [SYS_sched_setattr] = sched_setattr_call,
-    [SYS_sched_getattr] = sched_getattr_call,
+    [SYS_sched_getattr] = sched_get_call,
     [SYS_setpriority] = setpriority_call,
     [SYS_getpriority] = getpriority_call,
     [SYS_ioprio_set] = ioprio_set_call,
     [SYS_ioprio_get] = ioprio_get_call,
 
     /* Calls that may name a thread by its id or its folder in /proc */
-    [SYS_sched_rr_get_interval] = id_first_call,
+    [SYS_sched_rr_get_interval] = sched_get_call,
     [SYS_prlimit64] = id_first_call,
     [SYS_getpgid] = id_first_call,
     [SYS_getsid] = id_first_call,
@@ -200,10 +217,10 @@ call_handler *const call_handlers[CALL_LIMIT] = {
     [SYS_move_pages] = id_first_call,
     [SYS_migrate_pages] = id_first_call,
     [SYS_kcmp] = kcmp_call,
-    [SYS_perf_event_open] = id_second_call,
+    [SYS_perf_event_open] = perf_event_open_call,
     [SYS_capget] = capget_call,
-    [SYS_open] = proc_path_call,
-    [SYS_openat] = proc_path_call,
+    [SYS_open] = open_call,
+    [SYS_openat] = open_call,
     [SYS_openat2] = proc_path_call,
     [SYS_newfstatat] = proc_path_call,
     [SYS_statx] = proc_path_call,
@@ -231,10 +248,8 @@ call_handler *const call_handlers[CALL_LIMIT] = {
     [SYS_tgkill] = tgkill_call,
     [SYS_rt_tgsigqueueinfo] = tgsigqueueinfo_call,
     [SYS_timer_create] = timer_create_call,
-    [SYS_timer_delete] = timer_delete_call,
-    [SYS_timer_settime] = timer_settime_call,
-    [SYS_timer_gettime] = timer_gettime_call,
-    [SYS_timer_getoverrun] = timer_getoverrun_call,
+    [SYS_wait4] = wait_child_call,
+    [SYS_waitid] = wait_child_call,
 
     /* Waits */
     [SYS_nanosleep] = nanosleep_call,
@@ -250,26 +265,27 @@ call_handler *const call_handlers[CALL_LIMIT] = {
     [SYS_io_uring_enter] = io_uring_enter_call,
 
     /* Rights that the kernel keeps for each of its threads */
-    [SYS_setuid] = rights_call,
-    [SYS_setgid] = rights_call,
-    [SYS_setreuid] = rights_call,
-    [SYS_setregid] = rights_call,
-    [SYS_setresuid] = rights_call,
-    [SYS_setresgid] = rights_call,
-    [SYS_setgroups] = rights_call,
-    [SYS_setfsuid] = rights_call,
-    [SYS_setfsgid] = rights_call,
-    [SYS_capset] = rights_call,
-    [SYS_unshare] = rights_call,
+    [SYS_setuid] = ids_call,
+    [SYS_setgid] = ids_call,
+    [SYS_setreuid] = ids_call,
+    [SYS_setregid] = ids_call,
+    [SYS_setresuid] = ids_call,
+    [SYS_setresgid] = ids_call,
+    [SYS_setgroups] = ids_call,
+    [SYS_setfsuid] = setfsid_call,
+    [SYS_setfsgid] = setfsid_call,
+    [SYS_capset] = capset_call,
+    [SYS_unshare] = unshare_call,
     [SYS_setns] = rights_call,
-    [SYS_seccomp] = rights_call,
+    [SYS_seccomp] = seccomp_call,
     [SYS_landlock_restrict_self] = rights_call,
-    [SYS_keyctl] = rights_call,
-    [SYS_add_key] = rights_call,
-    [SYS_request_key] = rights_call,
+    [SYS_keyctl] = keyctl_call,
+    [SYS_add_key] = add_key_call,
+    [SYS_request_key] = request_key_call,
+    [SYS_set_mempolicy] = rights_call,
     [SYS_iopl] = rights_call,
     [SYS_ioperm] = rights_call,
-    [SYS_personality] = rights_call,
-    [SYS_close_range] = rights_call,
+    [SYS_personality] = personality_call,
+    [SYS_close_range] = close_range_call,
     [SYS_lsm_set_self_attr] = rights_call,
 };

@@ -1,5 +1,5 @@
 /* The table of system calls that are emulated because the kernel would apply them to the wrong
- * thread. The rest go to io_call, which parks them, gives them to a helper or lets them through. */
+ * thread. The rest go to io_call, which parks them or lets them through. */
 #ifndef LAUNCHER_ENTRY_CALLS_H
 #define LAUNCHER_ENTRY_CALLS_H
 
@@ -10,13 +10,6 @@ enum { CALL_LIMIT = 512 };
 
 /* By number. A call that is not emulated has NULL. */
 extern INTERNAL call_handler *const call_handlers[CALL_LIMIT];
-
-INLINE struct sys_call call_in(long number, const greg_t *registers)
-{
-    return (struct sys_call){(int)number,
-                             {registers[REG_RDI], registers[REG_RSI], registers[REG_RDX],
-                              registers[REG_R10], registers[REG_R8], registers[REG_R9]}};
-}
 
 /* Returns the result, -errno, or -ERESTART. */
 INLINE long call_perform(long number, greg_t *registers)

@@ -3,15 +3,20 @@
  * handler may jump, throw or never return. */
 #include "launcher/entry/entry.h"
 
+#include "base/pool.h"
 #include "core/env.h"
-#include "core/queue.h"
 #include "launcher/entry/calls.h"
-#include "launcher/entry/patch.h"
-#include "launcher/entry/stats.h"
+#include "launcher/entry/native.h"
+#include "launcher/entry/start.h"
+#include "launcher/libc/libc.h"
+#include "launcher/libc/patch.h"
+#include "launcher/loop/bind.h"
+#include "launcher/loop/drive.h"
+#include "launcher/process/dissolve.h"
+#include "launcher/process/lifecycle.h"
 #include "launcher/signal/signal.h"
-#include "launcher/signal/timer.h"
-#include "launcher/thread/carrier.h"
 #include "launcher/thread/probe.h"
+#include "launcher/thread/stats.h"
 
 #include <string.h>
 
@@ -23,52 +28,97 @@ enum {
     KERNEL_CONTEXT_SIZE = offsetof(ucontext_t, uc_sigmask) + sizeof(signal_set),
 };
 
-extern INTERNAL const char entry_signal_inside[], frame_resume_outside[], frame_resume_again[];
+extern INTERNAL const char entry_signal_inside[], frame_resume_outside[], frame_resume_again[],
+    entry_trampoline_outside[], entry_trampoline_last[], entry_trampoline_decline[],
+    entry_trampoline_finish[], entry_trampoline_finished[];
 
-THREAD_LOCAL bool entry_outside;
-THREAD_LOCAL int entry_attention;
+/* This carries a signal's disposition across frame_move. */
+static THREAD_LOCAL struct action action_due;
+
+/* == Frames == */
+
+typedef void frame_fn(int number, siginfo_t *info, void *context);
 
 static signal_set *mask_in(ucontext_t *context)
 {
     return (signal_set *)&context->uc_sigmask;
 }
 
-static bool has_signal(const struct thread *self)
+static char *stack_pointer(const ucontext_t *context)
 {
-    return load_ordered(&self->co->alerts) & ALERT_SIGNAL;
+    return (char *)context->uc_mcontext.gregs[REG_RSP];
 }
 
-/* Does what this carrier's handlers have left for it. */
+/* Copies a signal frame to just below `top`, and goes on there in fn(number, info, context). */
+__attribute__((noreturn)) static void frame_move(int number, const siginfo_t *info,
+                                                 const ucontext_t *context, char *top, frame_fn *fn)
+{
+    const char *state = (const char *)context->uc_mcontext.fpregs;
+    uint32_t state_size = *(const uint32_t *)(state + XSAVE_SIZE_AT);
+    char *moved_state = (char *)((uintptr_t)(top - state_size) & -(uintptr_t)64);
+    siginfo_t *moved_info = (siginfo_t *)moved_state - 1;
+    ucontext_t *moved = (ucontext_t *)((char *)moved_info - round_up(KERNEL_CONTEXT_SIZE, 16));
+    memcpy(moved_state, state, state_size);
+    *moved_info = *info;
+    memcpy(moved, context, KERNEL_CONTEXT_SIZE);
+    moved->uc_mcontext.fpregs = (fpregset_t)moved_state;
+    frame_enter(number, moved_info, moved, fn);
+}
+
+/* A thread may wait or change carrier, so its frame must leave the carrier's signal stack. This
+ * returns where to. Only compiled C is known to keep nothing below its stack pointer. */
+static char *frame_shelter(const ucontext_t *context, bool in_c)
+{
+    char *sp = stack_pointer(context);
+    if (entry_is_on_side_stack(sp) || (in_c && sp >= entry_room.low && sp <= entry_room.high))
+        return sp - RED_ZONE;
+    char *side = entry_room.side_top ? NULL : pool_alloc(ENTRY_DEPTH);
+    if (side)
+        entry_room.side_top = side + ENTRY_DEPTH;
+    return entry_room.side_top ? entry_room.side_top : sp - RED_ZONE;
+}
+
+static bool is_in_libc(const ucontext_t *context)
+{
+    return libc_has_code((const void *)context->uc_mcontext.gregs[REG_RIP], 1);
+}
+
+/* Returns the top of the stack on which the kernel would run this handler. */
+static char *handler_stack(const struct action *action, const ucontext_t *context)
+{
+    const stack_t *stack = &thread_self->alternate_stack;
+    bool switches = action->flags & SA_ONSTACK && stack->ss_size &&
+                    !signal_is_on_alternate_stack(stack_pointer(context));
+    return switches ? (char *)stack->ss_sp + stack->ss_size : stack_pointer(context) - RED_ZONE;
+}
+
+/* Whether a frame that has left the carrier's signal stack is on the stack whose top this is. */
+static bool frame_is_at(const ucontext_t *context, const char *top)
+{
+    const stack_t *stack = &thread_self->alternate_stack;
+    bool on_alternate = (size_t)((const char *)context - (char *)stack->ss_sp) < stack->ss_size;
+    bool wants_alternate = (size_t)(top - 1 - (char *)stack->ss_sp) < stack->ss_size;
+    return on_alternate == wants_alternate &&
+           entry_is_on_side_stack(context) == entry_is_on_side_stack(top - 1);
+}
+
+/* == Leaving == */
+
+/* Does what this carrier's handlers and other threads have left for the caller. */
 static NOINLINE void attend(void)
 {
     do {
         entry_attention = 0;
         compiler_fence();
         signals_collect();
-        if (carrier_self->slice_over) {
-            carrier_self->slice_over = false;
-            carrier_charge(false);
-            round_end(carrier_self->env);
-            co_sched_yield();
-        }
+        thread_settle();
     } while (load_relaxed(&entry_attention));
 }
 
-void entry_go_outside(void)
+static void mask_unsave(const struct thread *self)
 {
-    compiler_fence();
-    entry_outside = true;
-    compiler_fence();
-    if (load_relaxed(&entry_attention) || has_signal(thread_self))
-        trap_to_attend();
-}
-
-static void mask_unsave(struct thread *self)
-{
-    if (self->mask_is_saved) {
-        self->mask_is_saved = false;
-        mask_set(self->saved_mask);
-    }
+    if (unlikely(self->mask_is_saved))
+        mask_restore();
 }
 
 INLINE bool was_interrupted(long result)
@@ -78,76 +128,50 @@ INLINE bool was_interrupted(long result)
 
 bool entry_call(greg_t *registers)
 {
+    if (unlikely(!thread_self)) {
+        native_call(registers);
+        return false;
+    }
+    runtime_enter();
     for (;;) {
         long result = registers[REG_RAX] = call_perform(registers[ENTRY_NUMBER], registers);
         struct thread *self = thread_self;
         if (unlikely(!self))
-            return false; /* the child of a fork */
+            return false; /* This is the child of a fork. */
         if (unlikely(load_relaxed(&entry_attention)))
             attend();
-        if (unlikely(has_signal(self))) {
+        if (unlikely(thread_has_signal(self))) {
             entry_attention = 1;
             return false;
         }
         mask_unsave(self);
-        if (likely(!was_interrupted(result)))
+        if (likely(!was_interrupted(result))) {
+            runtime_leave();
             return true;
+        }
     }
 }
 
-bool entry_on_alternate_stack(const struct thread *self, const char *sp)
-{
-    const stack_t *stack = &self->alternate_stack;
-    return (size_t)(sp - 1 - (char *)stack->ss_sp) < stack->ss_size &&
-           !(stack->ss_flags & STACK_AUTODISARM);
-}
-
-/* Where a handler's frames go, or NULL for below the thread's own. */
-static char *handler_stack(const struct thread *self, const struct action *action,
-                           const ucontext_t *context)
-{
-    const stack_t *stack = &self->alternate_stack;
-    bool switches = action->flags & SA_ONSTACK && stack->ss_size &&
-                    !entry_on_alternate_stack(self, (char *)context->uc_mcontext.gregs[REG_RSP]);
-    return switches ? (char *)stack->ss_sp + stack->ss_size : NULL;
-}
-
-struct delivery {
-    struct action action;
-    siginfo_t *info;
-    ucontext_t *context;
-};
-
-static void handler_call(long number, struct delivery *delivery)
-{
-    entry_go_outside();
-    delivery->action.handler((int)number, delivery->info, delivery->context);
-    entry_outside = false;
-    compiler_fence();
-}
-
-/* `stack` is handler_stack's answer. */
-static void deliver(struct delivery *delivery, char *stack)
+static void deliver(struct action action, siginfo_t *info, ucontext_t *context)
 {
     struct thread *self = thread_self;
-    ucontext_t *context = delivery->context;
-    int number = delivery->info->si_signo;
     *mask_in(context) = self->mask_is_saved ? self->saved_mask : self->mask;
     self->mask_is_saved = false;
     context->uc_stack = self->alternate_stack;
     if (self->alternate_stack.ss_flags & STACK_AUTODISARM)
         self->alternate_stack = (stack_t){.ss_flags = SS_DISABLE};
-    mask_set(self->mask | delivery->action.mask |
-             (delivery->action.flags & SA_NODEFER ? 0 : SIGNAL_BIT(number)));
-    if (stack)
-        call_on_stack(number, delivery, NULL, handler_call, stack);
-    else
-        handler_call(number, delivery);
-    /* The handler may have forked, and this be the child. */
+    mask_set(self->mask | action.mask |
+             (action.flags & SA_NODEFER ? 0 : SIGNAL_BIT(info->si_signo)));
+    thread_go_outside();
+    action.handler(info->si_signo, info, context);
+    entry_outside = false;
+    compiler_fence();
+    /* The handler may have forked, or the process been dissolved. */
     if (!thread_self) {
         mask_replace(*mask_in(context), NULL);
         return;
     }
+    runtime_enter();
     if (context->uc_stack.ss_flags & STACK_AUTODISARM)
         thread_self->alternate_stack = context->uc_stack;
     mask_set(*mask_in(context));
@@ -168,37 +192,60 @@ static void call_settle(greg_t *registers, long number, const struct action *han
     }
 }
 
+__attribute__((noreturn)) static frame_fn deliver_and_leave;
+
 /* Goes back to the program, by way of its handlers. `number` is the call that has just been made.
  */
-__attribute__((noreturn)) static void leave(ucontext_t *context, long number)
+__attribute__((noreturn)) static void leave(int number, siginfo_t *unused, void *frame)
 {
-    greg_t *registers = context->uc_mcontext.gregs;
+    (void)unused;
+    ucontext_t *context = frame;
     while (thread_self) {
+        signals_answer_summons();
         attend();
         siginfo_t info;
-        struct delivery delivery = {.info = &info, .context = context};
-        bool signalled = has_signal(thread_self) && signal_next(&info, &delivery.action);
-        if (signalled && !action_has_handler(&delivery.action)) {
+        struct action action;
+        bool signalled = thread_has_signal(thread_self) && signal_next(&info, &action);
+        if (signalled && !action_has_handler(&action)) {
             action_take_default(info.si_signo, &info);
             continue;
         }
-        call_settle(registers, number, signalled ? &delivery.action : NULL);
+        call_settle(context->uc_mcontext.gregs, number, signalled ? &action : NULL);
         number = NO_CALL;
         if (signalled) {
-            deliver(&delivery, handler_stack(thread_self, &delivery.action, context));
+            char *top = handler_stack(&action, context);
+            action_due = action;
+            if (!frame_is_at(context, top))
+                frame_move(0, &info, context, top, deliver_and_leave);
+            deliver(action, &info, context);
             continue;
         }
         mask_unsave(thread_self);
-        if (!has_signal(thread_self))
+        if (thread_has_signal(thread_self))
+            continue;
+        if (likely(!dissolve_is_due()) || !carrier_self->bound) {
+            runtime_leave();
             break;
+        }
+        dissolve_join(start_after_dissolving);
     }
     frame_resume(context, thread_self != NULL);
 }
 
+static void deliver_and_leave(int unused, siginfo_t *info, void *context)
+{
+    (void)unused;
+    deliver(action_due, info, context);
+    leave(NO_CALL, NULL, context);
+}
+
 void entry_leave(ucontext_t *context)
 {
-    leave(context, NO_CALL);
+    runtime_enter();
+    leave(NO_CALL, NULL, context);
 }
+
+/* == Entering == */
 
 /* The kernel resets these for a handler. The call must see the thread's, and a new thread inherit
  * them. */
@@ -211,60 +258,44 @@ static void controls_restore(const ucontext_t *context)
                        "d"(0));
 }
 
-__attribute__((noreturn)) static void on_trap(ucontext_t *context)
+__attribute__((noreturn)) static void perform_and_leave(int number, siginfo_t *info, void *frame)
+{
+    ucontext_t *context = frame;
+    greg_t *registers = context->uc_mcontext.gregs;
+    stats_count_trap(number);
+    patch_site((uint8_t *)registers[REG_RIP] - SYSCALL_SIZE);
+    registers[REG_RAX] = call_perform(number, registers);
+    leave(number, info, context);
+}
+
+__attribute__((noreturn)) static void bind_and_leave(int unused, siginfo_t *info, void *context)
+{
+    (void)unused;
+    thread_bind(thread_self->id, BIND_OBJECT);
+    leave(NO_CALL, info, context);
+}
+
+__attribute__((noreturn)) static void on_trap(const siginfo_t *info, ucontext_t *context)
 {
     greg_t *registers = context->uc_mcontext.gregs;
-    long number = (int)registers[REG_RAX];
+    int number = (int)registers[REG_RAX];
     if (number == ENTRY_FINISH) {
         const greg_t *finished = (const greg_t *)registers[REG_RSP];
-        number = finished[ENTRY_NUMBER];
         memcpy(registers, finished, (REG_RIP + 1) * sizeof *registers);
-    } else if (number == ENTRY_ATTEND) {
-        number = NO_CALL;
-    } else if (number == SYS_rt_sigreturn) {
-        /* Of a handler that the kernel had started before the first thread was made. */
+        frame_move((int)finished[ENTRY_NUMBER], info, context, frame_shelter(context, true), leave);
+    }
+    if (number == ENTRY_ATTEND || number == ENTRY_BIND)
+        frame_move(NO_CALL, info, context, frame_shelter(context, true),
+                   number == ENTRY_BIND ? bind_and_leave : leave);
+    if (number == SYS_rt_sigreturn) {
+        /* The kernel had started this handler before the first thread was made. */
         context = (ucontext_t *)registers[REG_RSP];
         mask_set(*mask_in(context));
-        number = NO_CALL;
-    } else {
-        controls_restore(context);
-        stats_count_trap(number);
-        patch_site((uint8_t *)registers[REG_RIP] - SYSCALL_SIZE);
-        registers[REG_RAX] = call_perform(number, registers);
+        frame_move(NO_CALL, info, context, frame_shelter(context, false), leave);
     }
-    leave(context, number);
-}
-
-/* With `number` 0 there is no fault, only a frame to leave by. */
-__attribute__((noreturn)) static void fault_deliver(int number, siginfo_t *info, void *context)
-{
-    if (number) {
-        spin_take(&threads.lock);
-        struct delivery delivery = {action_use(number), info, context};
-        spin_drop(&threads.lock);
-        char *stack = handler_stack(thread_self, &delivery.action, context);
-        bool there = (size_t)(stack - (char *)context) <= thread_self->alternate_stack.ss_size;
-        if (action_has_handler(&delivery.action))
-            deliver(&delivery, there ? NULL : stack);
-    }
-    leave(context, NO_CALL);
-}
-
-/* The frame is on the carrier's signal stack, which the next fault needs, and the handler may park.
- * So it moves to where the kernel would have put it for this thread. */
-__attribute__((noreturn)) static void frame_move(int number, siginfo_t *info, ucontext_t *context,
-                                                 char *top)
-{
-    const char *state = (const char *)context->uc_mcontext.fpregs;
-    uint32_t state_size = *(const uint32_t *)(state + XSAVE_SIZE_AT);
-    char *moved_state = (char *)((uintptr_t)(top - state_size) & -(uintptr_t)64);
-    siginfo_t *moved_info = (siginfo_t *)moved_state - 1;
-    ucontext_t *moved = (ucontext_t *)((char *)moved_info - round_up(KERNEL_CONTEXT_SIZE, 16));
-    memcpy(moved_state, state, state_size);
-    *moved_info = *info;
-    memcpy(moved, context, KERNEL_CONTEXT_SIZE);
-    moved->uc_mcontext.fpregs = (fpregset_t)moved_state;
-    frame_enter(number, moved_info, moved, fault_deliver);
+    controls_restore(context);
+    frame_move(number, info, context, frame_shelter(context, is_in_libc(context)),
+               perform_and_leave);
 }
 
 static void on_fault(int number, siginfo_t *info, ucontext_t *context, bool outside)
@@ -282,22 +313,20 @@ static void on_fault(int number, siginfo_t *info, ucontext_t *context, bool outs
         action.handler(number, info, context);
         return;
     }
-    if (!handled || !outside) {
-        action_die(number, info);
-        return;
+    if (handled && outside) {
+        spin_take(&threads.lock);
+        action_due = action_use(number);
+        spin_drop(&threads.lock);
+        if (action_has_handler(&action_due))
+            frame_move(0, info, context, handler_stack(&action_due, context), deliver_and_leave);
     }
-    if (number != SIGSEGV && number != SIGBUS)
-        fault_deliver(number, info, context);
-    char *top = handler_stack(self, &action, context);
-    frame_move(number, info, context,
-               top ? top : (char *)context->uc_mcontext.gregs[REG_RSP] - RED_ZONE);
+    action_die(number, info);
 }
 
-/* Only notes it, so that it is safe wherever the runtime was interrupted. */
+/* This only takes note, so that it is safe wherever the runtime was interrupted. */
 static void on_async(int number, siginfo_t *info, ucontext_t *context, bool outside)
 {
     struct carrier *self = carrier_self;
-    bool for_loop = true;
     if (number != SIGNAL_POKE) {
         signal_set bit = SIGNAL_BIT(number);
         if (number >= __SIGRTMIN) {
@@ -309,17 +338,11 @@ static void on_async(int number, siginfo_t *info, ucontext_t *context, bool outs
         }
         self->has_caught = 1;
         self->mask_stale = true;
-        *mask_in(context) |= signals_kernel_mask() | (bit & ~NEVER_BLOCKED);
+        *mask_in(context) |= signals_kernel_mask() | (bit & ~FAULT_SIGNALS);
+        if (!outside)
+            env_request(self->env, REQUEST_LOOK);
     } else if (info->si_code != SI_TIMER) {
-        carrier_serve(context);
-        store_ordered(&self->poked, false);
-    } else if (info->si_timerid == self->slice_timer) {
-        self->slice_over = load_relaxed(&threads.count) > 1;
-        for_loop = false;
-    } else {
-        timer_note_fired(info);
-        self->timers_fired = true;
-        self->has_caught = 1;
+        carrier_serve();
     }
     if (load_relaxed(&self->ring_in) - load_relaxed(&self->ring_out) > count_of(self->ring) / 2) {
         *mask_in(context) |= -SIGNAL_BIT(__SIGRTMIN) & ~SIGNAL_BIT(SIGNAL_POKE);
@@ -327,33 +350,49 @@ static void on_async(int number, siginfo_t *info, ucontext_t *context, bool outs
     }
     sys_interrupt(context);
     entry_attention = 1;
-    if (for_loop && !outside && self->env)
-        env_request(self->env, REQUEST_CALL);
+}
+
+static bool is_between(greg_t address, const void *first, const void *end)
+{
+    return address >= (greg_t)first && address < (greg_t)end;
+}
+
+/* entry_outside is set a few instructions before the program runs, and cleared a few after our
+ * handler has begun. A thread that is found there is made to come back in, and counts as inside. */
+static bool is_really_outside(greg_t *registers)
+{
+    greg_t at = registers[REG_RIP];
+    if (is_between(at, entry_signal, entry_signal_inside)) {
+        registers[REG_RIP] = (greg_t)entry_signal_inside;
+        registers[REG_RCX] = true;
+    } else if (is_between(at, frame_resume_outside, frame_resume_again)) {
+        registers[REG_RIP] = (greg_t)frame_resume_again;
+    } else if (is_between(at, entry_trampoline_outside, entry_trampoline_last) ||
+               is_between(at, entry_trampoline_finish, entry_trampoline_finished)) {
+        registers[REG_RIP] = (greg_t)entry_trampoline_finish;
+    } else {
+        if (at == (greg_t)entry_trampoline_last || at == (greg_t)entry_trampoline_decline)
+            at = registers[REG_RCX];
+        registers[REG_RIP] = patch_original_address(at);
+        return true;
+    }
+    return false;
 }
 
 void entry_on_signal(int number, siginfo_t *info, void *argument, bool outside)
 {
     ucontext_t *context = argument;
     greg_t *registers = context->uc_mcontext.gregs;
-    /* The handler beneath may be on the carrier's signal stack, or have the carrier's signals
-     * blocked. The thread must not be switched out from there. */
-    if (outside && registers[REG_RIP] >= (greg_t)entry_signal &&
-        registers[REG_RIP] < (greg_t)entry_signal_inside) {
-        registers[REG_RIP] = (greg_t)entry_signal_inside;
-        registers[REG_RCX] = true;
-        outside = false;
-    }
-    /* A handler must see the context that was about to be resumed, and not ours. */
-    if (outside && registers[REG_RIP] >= (greg_t)frame_resume_outside &&
-        registers[REG_RIP] < (greg_t)frame_resume_again) {
-        registers[REG_RIP] = (greg_t)frame_resume_again;
-        outside = false;
-    }
+    bool is_trap = number == SIGSYS && info->si_code == BY_DISPATCH;
+    if (is_trap && registers[REG_RAX] == ENTRY_FINISH)
+        outside = true;
+    else if (outside)
+        outside = is_really_outside(registers);
     if (outside)
-        registers[REG_RIP] = patch_original_address(registers[REG_RIP]);
-    if (number == SIGSYS && info->si_code == BY_DISPATCH) {
-        if (outside || registers[REG_RAX] == ENTRY_FINISH)
-            on_trap(context);
+        runtime_enter();
+    if (is_trap && outside)
+        on_trap(info, context);
+    if (is_trap) {
         /* The runtime has called libc, and libc the kernel. */
         struct sys_call call = call_in(registers[REG_RAX], registers);
         registers[REG_RAX] = sys_make(&call);
@@ -361,13 +400,7 @@ void entry_on_signal(int number, siginfo_t *info, void *argument, bool outside)
         on_fault(number, info, context, outside);
     } else {
         on_async(number, info, context, outside);
-        /* No sigreturn follows, and other carriers wait for the answers to their pokes. */
-        if (outside && number == SIGNAL_POKE)
-            sys(rt_sigprocmask, SIG_UNBLOCK, &(signal_set){SIGNAL_BIT(SIGNAL_POKE)}, NULL,
-                sizeof(signal_set));
-        if (outside && number != SIGSEGV && number != SIGBUS)
-            leave(context, NO_CALL);
         if (outside)
-            frame_move(0, info, context, (char *)registers[REG_RSP] - RED_ZONE);
+            frame_move(NO_CALL, info, context, frame_shelter(context, is_in_libc(context)), leave);
     }
 }

@@ -1,24 +1,29 @@
 #include "launcher/entry/start.h"
 
 #include "base/log.h"
+#include "core/env.h"
 #include "fd/fd.h"
-#include "io/io.h"
-#include "launcher/entry/patch.h"
-#include "launcher/entry/stats.h"
+#include "launcher/entry/entry.h"
+#include "launcher/entry/native.h"
+#include "launcher/libc/patch.h"
+#include "launcher/loop/bind.h"
+#include "launcher/loop/drive.h"
+#include "launcher/loop/host.h"
+#include "launcher/loop/monitor.h"
+#include "launcher/process/lifecycle.h"
 #include "launcher/signal/signal.h"
-#include "launcher/thread/carrier.h"
-#include "launcher/thread/futex.h"
-#include "workers/group.h"
+#include "launcher/thread/stats.h"
 
 #include <asm/hwcap2.h>
 #include <dlfcn.h>
 #include <elf.h>
 #include <link.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
 
-/* glibc 2.35 and later. */
+/* glibc has these from 2.35 on. */
 extern const ptrdiff_t __rseq_offset __attribute__((weak, visibility("default")));
 extern const unsigned __rseq_size __attribute__((weak, visibility("default")));
 
@@ -30,8 +35,19 @@ struct __attribute__((packed)) far_jump {
     create_fn *target;
 };
 
+static const char *program_name;
 static create_fn *libc_create;
 static struct far_jump create_prologue;
+/* Whether libc's pthread_create jumps to first_create. */
+static bool armed;
+static bool main_needs_first;
+
+static void say_native(const char *reason)
+{
+    log_line("%s runs on kernel threads: %s", program_name, reason);
+}
+
+/* == Becoming active == */
 
 /* The kernel knows one rseq area for each of its threads. libc's new threads follow their creator.
  */
@@ -47,79 +63,113 @@ static void rseq_leave(void)
             return;
 }
 
-static void collect_for_loop(env_t *env)
+/* Takes the process's threads and signals over. Returns NULL, or why it could not. */
+static const char *adopt(signal_set mask, stack_t alternate_stack)
 {
-    (void)env;
-    signals_collect();
+    struct carrier *first = carrier_new();
+    if (!first)
+        return "it has no memory to spare";
+    carrier_adopt(first);
+    if (!thread_adopt())
+        return "it has no memory to spare";
+    thread_self->alternate_stack = alternate_stack;
+    actions_adopt(entry_signal);
+    const char *lack =
+        carrier_catch_calls(true) ? "Syscall User Dispatch is not available" : loops_start();
+    if (lack) {
+        carrier_catch_calls(false);
+        actions_hand_back(false);
+        return lack;
+    }
+    rseq_leave();
+    main_needs_first = signals_adopt(thread_self, mask);
+    coctx_inherit(&first->env->main->ctx);
+    coctx_prepare(&first->env->main->ctx, first->stack, monitor_run, NULL);
+    return NULL;
 }
 
-/* False if memory has run out. */
-static bool try_activate(void)
+static void activate(void)
 {
     signal_set mask;
     stack_t alternate_stack;
     mask_replace(~(signal_set)0, &mask);
     sys(sigaltstack, NULL, &alternate_stack);
-    patch_prepare();
-    io_all_threads_are_coroutines = fd_calls_outlive_close = true;
-    env_request_handler = collect_for_loop;
-    env_t *env = carrier_adopt();
-    if (!env || !thread_adopt(env)) {
-        mask_replace(mask, NULL);
-        return false;
-    }
-    rseq_leave();
     alternate_stack.ss_flags &= ~SS_ONSTACK;
-    thread_self->alternate_stack = alternate_stack;
-    actions_adopt();
-    signals_adopt(thread_self, mask);
-    carrier_engage();
-    signals_collect();
-    return true;
+    patch_prepare(entry_trampoline);
+    protection_keys_detect();
+    env_host = &launcher_host;
+    const char *obstacle = adopt(mask, alternate_stack);
+    if (obstacle) {
+        env_host = NULL;
+        thread_self = NULL;
+        env_of_thread = NULL;
+        sys(sigaltstack, &alternate_stack, NULL);
+        mask_replace(mask, NULL);
+        say_native(obstacle);
+        return;
+    }
+    /* The first kernel thread stays behind as the monitor. */
+    thread_rejoin();
+    /* A new kernel thread would not inherit a policy that is reset on fork. */
+    if (main_needs_first || sys(sched_getscheduler, threads.process_id) & SCHED_RESET_ON_FORK)
+        thread_bind(threads.process_id, BIND_OBJECT);
+    thread_go_outside();
 }
 
-static void activate(void)
+/* == Lying dormant == */
+
+static void disarm(void)
 {
-    if (!try_activate())
-        log_fatal("out of memory");
+    if (armed && !code_write((char *)libc_create, &create_prologue, sizeof create_prologue))
+        log_fatal("cannot start a thread: this process has been forbidden to change its code");
+    armed = false;
 }
-
-static bool wait_for_first_thread(void);
 
 static int first_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*fn)(void *),
                         void *arg)
 {
-    if (!code_write((char *)libc_create, &create_prologue, sizeof create_prologue))
-        log_fatal(
-            "cannot start a thread: this process has since been forbidden to change its code");
-    if (!try_activate()) {
-        if (wait_for_first_thread())
-            return EAGAIN;
-        activate();
-    }
-    entry_go_outside();
+    disarm();
+    activate();
     return libc_create(thread, attributes, fn, arg);
 }
 
 /* A symbol of ours would miss libc's own threads, and those of a library that asks dlsym. */
-static bool wait_for_first_thread(void)
+static bool arm(void)
 {
-    if (!libc_create)
-        return false;
     memcpy(&create_prologue, (const void *)libc_create, sizeof create_prologue);
-    return code_write((char *)libc_create, &(struct far_jump){{0xff, 0x25}, first_create},
-                      sizeof(struct far_jump));
+    return armed = code_write((char *)libc_create, &(struct far_jump){{0xff, 0x25}, first_create},
+                              sizeof(struct far_jump));
 }
 
 void start_over(void)
 {
     stats.wanted = false;
-    /* The kernel cannot hand on a lock whose owner's id we have invented. */
-    if (futex_inherits_priority || !wait_for_first_thread())
-        activate();
+    arm();
 }
 
-/* Go keeps its threads on stacks that are too small for a signal frame. */
+void start_after_dissolving(const char *reason)
+{
+    if (reason)
+        say_native(reason);
+    if (threads.count > 1 || !threads.leader) {
+        patch_keep_only(native_call_is_wanted, entry_trampoline_native);
+        return;
+    }
+    carrier_free(carrier_first);
+    if (!reason)
+        arm();
+}
+
+void start_never(const char *reason)
+{
+    if (armed)
+        say_native(reason);
+    disarm();
+}
+
+/* == Loading == */
+
+/* Go has a scheduler of its own, and starts its threads without libc where it can. */
 static int is_go(struct dl_phdr_info *program, size_t size, void *unused)
 {
     (void)size, (void)unused;
@@ -147,27 +197,27 @@ static long setting(char **environment, const char *prefix)
 
 static void start(int argc, char **argv, char **environment)
 {
-    (void)argc, (void)argv;
+    program_name = argc ? argv[0] : "the program";
     long jobs = setting(environment, "CORUN_JOBS=");
-    if (jobs < 0 || jobs > WORKERS_MAX) {
-        log_line("CORUN_JOBS must be a number from 1 to %d", WORKERS_MAX);
+    if (jobs < 0 || jobs > LOOPS_MAX) {
+        log_line("CORUN_JOBS must be a number from 1 to %d", LOOPS_MAX);
         sys(exit_group, 125);
     }
-    carrier_count = (int)max_of(jobs, 1);
-    const char *obstacle = dl_iterate_phdr(is_go, NULL) > 0            ? "it is written in Go"
-                           : !(getauxval(AT_HWCAP2) & HWCAP2_FSGSBASE) ? "FSGSBASE is not available"
-                                                                       : NULL;
-    if (obstacle) {
-        log_line("%s runs on kernel threads: %s", argv[0], obstacle);
-        return;
-    }
+    loops.fixed_count = (int)jobs;
     /* Asking for the version passes over a wrapper such as jemalloc's. */
     libc_create = (create_fn *)dlvsym(RTLD_NEXT, "pthread_create", "GLIBC_2.2.5");
     patch_libc_syscall = dlvsym(RTLD_NEXT, "syscall", "GLIBC_2.2.5");
     stats.wanted = setting(environment, "CORUN_STATS=") == sys(getpid, 0);
-    if (stats.wanted || !wait_for_first_thread()) {
+    const char *obstacle = dl_iterate_phdr(is_go, NULL) > 0            ? "it is written in Go"
+                           : !(getauxval(AT_HWCAP2) & HWCAP2_FSGSBASE) ? "FSGSBASE is not available"
+                           : !libc_create                              ? "its libc is not glibc"
+                           : !arm() ? "it is forbidden to change its code"
+                                    : NULL;
+    if (obstacle) {
+        say_native(obstacle);
+    } else if (stats.wanted) {
+        disarm();
         activate();
-        entry_go_outside();
     }
 }
 

@@ -1,9 +1,15 @@
-/* The library lies dormant, and costs nothing, until the process makes a second thread. The child
- * of a fork has one thread, and is dormant again. */
+/* The library lies dormant, and costs nothing, until the process makes a second thread. It is
+ * dormant again in the child of a fork, and when a process with one thread has been dissolved. */
 #ifndef LAUNCHER_ENTRY_START_H
 #define LAUNCHER_ENTRY_START_H
 
-/* In the child of a fork, once the kernel has its state back. */
+/* The child of a fork calls this once the kernel has its state back. */
 void start_over(void);
+
+/* This is dissolve_join's last step. */
+void start_after_dissolving(const char *reason);
+
+/* A dormant process is about to do something that corun could not work after. */
+void start_never(const char *reason);
 
 #endif

@@ -1,15 +1,9 @@
 #include "base/asm.h"
-#include "launcher/entry/entry.h"
+#include "launcher/libc/libc.h"
+#include "launcher/thread/boundary.h"
+#include "launcher/thread/registers.h"
 #include <asm/errno.h>
 
-/* Offsets in a gregset_t. */
-#define R11 24
-#define R12 32
-#define RBX 88
-#define RAX 104
-#define RSP 120
-#define RIP 128
-#define EFLAGS 136
 #define UC_GREGS 40
 #define UC_FPREGS 224
 #define XSAVE_FEATURES 472
@@ -20,44 +14,29 @@
 #define XSAVE_AREA (8 * (ENTRY_NUMBER + 1))
 #define FRAME (RED_ZONE + 8 * (ENTRY_NUMBER + 2))
 
-/* The registers that carry a call's arguments, and those that C preserves. */
-.macro EACH_ARGUMENT op, at, base
-    \op r8, \at+0, \base
-    \op r9, \at+8, \base
-    \op r10, \at+16, \base
-    \op rsi, \at+72, \base
-    \op rdx, \at+96, \base
-    \op rdi, \at+64, \base
-.endm
-.macro EACH_PRESERVED op, at, base
-    \op r12, \at+32, \base
-    \op r13, \at+40, \base
-    \op r14, \at+48, \base
-    \op r15, \at+56, \base
-    \op rbp, \at+80, \base
-    \op rbx, \at+RBX, \base
-.endm
-.macro PUT register, offset, base
-    mov %\register, \offset(%\base)
-.endm
-.macro GET register, offset, base
-    mov \offset(%\base), %\register
-.endm
-
 /* A system call preserves the red zone and the vector registers. Only sites in libc lead here, so
  * the trampoline saves the SSE registers and those that libc_vectors names. */
 FUNCTION(entry_trampoline)
     .cfi_def_cfa %rsp, 0
     .cfi_register %rip, %rcx
+    mov entry_room@gottpoff(%rip), %r11
+    cmp %fs:ROOM_LOW(%r11), %rsp
+    jb .Lno_room
+    cmp %fs:ROOM_HIGH(%r11), %rsp
+    ja .Lno_room
+LABEL(entry_trampoline_native)
+    mov %rsp, %r11
+.Lon_stack:
+    .cfi_register %rsp, %r11
     lea -FRAME(%rsp), %rsp
     .cfi_adjust_cfa_offset FRAME
+    mov %r11, RSP(%rsp)
+    .cfi_rel_offset %rsp, RSP
     mov %rcx, RIP(%rsp)
     .cfi_rel_offset %rip, RIP
     EACH_ARGUMENT PUT, 0, rsp
     EACH_PRESERVED PUT, 0, rsp
     mov %rax, 8*ENTRY_NUMBER(%rsp)
-    lea FRAME(%rsp), %rax
-    mov %rax, RSP(%rsp)
     mov %rsp, %rbx
     .cfi_def_cfa_register %rbx
     .cfi_rel_offset %rbx, RBX
@@ -106,22 +85,41 @@ FUNCTION(entry_trampoline)
     mov entry_outside@gottpoff(%rip), %rcx
     mov entry_attention@gottpoff(%rip), %rdx
     mov %dil, %fs:(%rcx)
+    /* entry_on_signal moves a thread that it finds from here on to entry_trampoline_finish. */
+LABEL(entry_trampoline_outside)
     cmpl $0, %fs:(%rdx)
-    jne 3f
+    jne entry_trampoline_finish
     EACH_ARGUMENT GET, 0, rsp
     mov RAX(%rsp), %rax
     mov RIP(%rsp), %rcx
     .cfi_remember_state
-    lea FRAME(%rsp), %rsp
+    mov RSP(%rsp), %rsp
+LABEL(entry_trampoline_last)
     .cfi_def_cfa_offset 0
+    .cfi_restore %rsp
     .cfi_register %rip, %rcx
     .cfi_restore %r12
+    jmp *%rcx
+
+    /* Without a side stack the call is left to trap, and the trap makes one. */
+.Lno_room:
+    mov %fs:ROOM_SIDE_TOP(%r11), %r11
+    test %r11, %r11
+    jz 2f
+    xchg %r11, %rsp
+    jmp .Lon_stack
+2:  mov entry_outside@gottpoff(%rip), %r11
+    sub $SYSCALL_SIZE, %rcx
+    movb $1, %fs:(%r11)
+LABEL(entry_trampoline_decline)
     jmp *%rcx
     .cfi_restore_state
 
     /* The handler takes the registers from our frame, and does not come back here. */
-3:  mov $ENTRY_FINISH, %eax
+LABEL(entry_trampoline_finish)
+    mov $ENTRY_FINISH, %eax
     syscall
+LABEL(entry_trampoline_finished)
     ud2
     .cfi_restore_state
 
@@ -205,40 +203,9 @@ LABEL(frame_resume_again)
     jmp entry_leave
 END(frame_resume)
 
-FUNCTION(frame_jump)
-    .cfi_undefined %rip
-    mov RAX(%rdi), %rax
-    mov RIP(%rdi), %rcx
-    mov RSP(%rdi), %r11
-    EACH_PRESERVED GET, 0, rdi
-    EACH_ARGUMENT GET, 0, rdi
-    mov %r11, %rsp
-    jmp *%rcx
-END(frame_jump)
-
 FUNCTION(frame_enter)
     lea sys_gate_sigreturn(%rip), %rax
     mov %rax, -8(%rdx)
     lea -8(%rdx), %rsp
     jmp *%rcx
 END(frame_enter)
-
-FUNCTION(call_on_stack)
-    push %rbp
-    .cfi_adjust_cfa_offset 8
-    .cfi_rel_offset %rbp, 0
-    mov %rsp, %rbp
-    .cfi_def_cfa_register %rbp
-    and $-16, %r8
-    mov %r8, %rsp
-    call *%rcx
-    leave
-    .cfi_def_cfa %rsp, 8
-    ret
-END(call_on_stack)
-
-FUNCTION(trap_to_attend)
-    mov $ENTRY_ATTEND, %eax
-    syscall
-    ret
-END(trap_to_attend)

@@ -1,20 +1,15 @@
 #include "launcher/process/process.h"
 
-#include "base/log.h"
 #include "base/pool.h"
 #include "core/env.h"
 #include "fd/fd.h"
 #include "io/backlog.h"
-#include "io/helper.h"
-#include "launcher/entry/patch.h"
-#include "launcher/entry/start.h"
-#include "launcher/entry/stats.h"
-#include "launcher/process/security.h"
+#include "launcher/libc/patch.h"
+#include "launcher/loop/drive.h"
+#include "launcher/process/dissolve.h"
+#include "launcher/process/lifecycle.h"
 #include "launcher/signal/signal.h"
-#include "launcher/signal/timer.h"
-#include "launcher/thread/carrier.h"
-#include "launcher/thread/futex.h"
-#include "launcher/thread/sched_attrs.h"
+#include "launcher/thread/probe.h"
 #include "sync/address.h"
 
 #include <linux/sched.h>
@@ -22,7 +17,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-enum { SPAWN_STACK = 64 << 10, LOCK_PATIENCE = 1000 };
+enum { SPAWN_STACK = 64 << 10 };
 
 /* Any of the four calls, in the form of clone or clone3. */
 struct cloning {
@@ -43,18 +38,23 @@ static long cloning_read(struct cloning *cloning, const struct sys_call *call)
     if (call->number != SYS_clone3) {
         arg = cloning->call.arg;
         cloning->request =
-            (struct clone_request){(uint32_t)arg[0] & ~CSIGNAL, (char *)arg[1], (char *)arg[4],
-                                   (uint32_t *)arg[2], (uint32_t *)arg[3]};
+            (struct clone_request){(uint32_t)arg[0] & ~CSIGNAL, (char *)arg[1],     (char *)arg[4],
+                                   (uint32_t *)arg[2],          (uint32_t *)arg[3], NULL};
         return 0;
     }
-    if (!arg[0] || (size_t)arg[1] < CLONE_ARGS_SIZE_VER0)
-        return arg[1] ? -EFAULT : -EINVAL;
+    if ((size_t)arg[1] < CLONE_ARGS_SIZE_VER0)
+        return -EINVAL;
+    if (!probe_read((const void *)arg[0], min_of((size_t)arg[1], sizeof cloning->args)))
+        return -EFAULT;
     struct clone_args *args = memset(&cloning->args, 0, sizeof cloning->args);
     memcpy(args, (const void *)arg[0], min_of((size_t)arg[1], sizeof *args));
     cloning->call = SYS_CALL(clone3, args, sizeof *args);
-    cloning->request = (struct clone_request){args->flags, (char *)(args->stack + args->stack_size),
-                                              (char *)args->tls, (uint32_t *)args->parent_tid,
-                                              (uint32_t *)args->child_tid};
+    cloning->request = (struct clone_request){args->flags,
+                                              (char *)(args->stack + args->stack_size),
+                                              (char *)args->tls,
+                                              (uint32_t *)args->parent_tid,
+                                              (uint32_t *)args->child_tid,
+                                              (char *)args->stack};
     return 0;
 }
 
@@ -75,10 +75,7 @@ static void state_hand_back(const struct thread *self, uint64_t flags)
 {
     actions_hand_back(flags & CLONE_CLEAR_SIGHAND);
     sys(sigaltstack, &self->alternate_stack, NULL);
-    if (self != threads.leader || carrier_self != carrier_first)
-        sys(prctl, PR_SET_NAME, self->name);
-    sched_attrs_apply(self);
-    security_apply_own();
+    sys(prctl, PR_SET_NAME, self->name);
 }
 
 static void spawn_child(void *arg)
@@ -100,13 +97,17 @@ static long spawn_parent(long low, const struct cloning *original)
     struct cloning cloning = *original;
     gregset_t registers;
     cloning.registers = memcpy(registers, original->registers, ENTRY_NUMBER * sizeof *registers);
-    size_t size = cloning.request.stack ? 0 : (char *)registers[REG_RSP] - cloning.frames;
+    size_t size = cloning.request.stack || entry_is_on_side_stack(cloning.frames)
+                      ? 0
+                      : (char *)registers[REG_RSP] - cloning.frames;
     char *saved = pool_alloc(size);
     if (!saved)
         return -ENOMEM;
     memcpy(saved, cloning.frames, size);
     cloning_set_stack(&cloning, (char *)low, SPAWN_STACK / 2);
+    runtime_leave_for_long();
     long result = sys_gate_clone(&cloning.call, spawn_child, &cloning);
+    runtime_enter();
     memcpy(cloning.frames, saved, size);
     pool_free(saved, size);
     return result;
@@ -116,20 +117,19 @@ static long spawn_parent(long low, const struct cloning *original)
  * kernel. */
 static NOINLINE long spawn(struct cloning *cloning)
 {
-    env_t *env = env_peek();
     unsigned grade = stack_grade_for(SPAWN_STACK);
-    struct stack *stack = stack_cache_take(&env->stacks, grade);
+    struct stack *stack = stack_cache_take(&env_peek()->stacks, grade);
     if (!stack && !(stack = stack_new(grade)))
         return -ENOMEM;
     __asm__ volatile("lea %c1(%%rsp), %0" : "=r"(cloning->frames) : "i"(-RED_ZONE));
     long result = call_on_stack((long)stack->low, cloning, NULL, spawn_parent, stack);
-    stack_cache_put(&env->stacks, stack, grade);
+    stack_cache_put(&env_peek()->stacks, stack, grade);
     return result;
 }
 
 /* The other threads are gone, and with them whatever the runtime knew. Its memory is left as it is,
  * since touching it would only copy it. */
-static void fork_child(const struct cloning *cloning, greg_t *registers)
+static void fork_child(const struct cloning *cloning, greg_t *registers, void (*in_child)(void))
 {
     signal_set mask = thread_self->mask;
     state_hand_back(thread_self, cloning->request.flags);
@@ -137,36 +137,35 @@ static void fork_child(const struct cloning *cloning, greg_t *registers)
     fd_table_abandon();
     address_table_abandon();
     backlog_table_abandon();
-    helper_after_fork(NULL);
-    timers_after_fork();
+    carriers_forget();
+    env_host = NULL;
     for (env_t *env = env_list(); env; env = env->post.next)
         env->post.asleep = ENV_AWAKE;
     thread_self = NULL;
     env_of_thread = NULL;
     entry_attention = 0;
     mask_replace(mask, NULL);
-    start_over();
+    in_child();
     if (!cloning->request.stack)
         return;
     registers[REG_RAX] = 0;
     registers[REG_RSP] = (greg_t)cloning->request.stack;
-    if (thread_self)
-        entry_go_outside();
     frame_jump(registers);
 }
 
-long process_clone(const struct sys_call *call, greg_t *registers)
+long process_clone(const struct sys_call *call, greg_t *registers, void (*in_child)(void))
 {
     struct cloning cloning = {.registers = registers};
     long result = cloning_read(&cloning, call);
     uint64_t flags = cloning.request.flags;
     if (result || flags & CLONE_THREAD)
         return result ? result : thread_clone(&cloning.request, registers);
-    if (flags & (CLONE_SIGHAND | CLONE_SETTLS) || (flags & (CLONE_VM | CLONE_VFORK)) == CLONE_VM)
-        log_fatal(
-            "cannot follow clone with flags %#lx: a process that shares memory must be a vfork",
-            flags);
+    /* Such a child would take itself for the calling thread, or close our descriptors. */
+    if (flags & (CLONE_SIGHAND | CLONE_SETTLS) ||
+        (flags & (CLONE_VM | CLONE_FILES) && !(flags & CLONE_VFORK)))
+        return dissolve_begin("it starts a process that shares its memory or descriptors");
 
+    carrier_self->has_children = true;
     signal_set mask;
     mask_replace(~(signal_set)0, &mask);
     fd_shared(-1);
@@ -180,7 +179,7 @@ long process_clone(const struct sys_call *call, greg_t *registers)
         spin_drop(&memory_lock);
         patch_release();
         if (!result) {
-            fork_child(&cloning, registers);
+            fork_child(&cloning, registers, in_child);
             return 0;
         }
     }
@@ -192,37 +191,24 @@ long process_exec(const struct sys_call *call)
 {
     struct thread *self = thread_self;
     signal_set mask;
-    /* What the thread has asked for itself cannot be taken back, and execvp tries many paths. */
-    bool confines = self->no_new_privileges && !sys(prctl, PR_GET_NO_NEW_PRIVS);
-    if ((confines || self->sched_attrs) && call->number == SYS_execve &&
-        sys(access, call->arg[0], F_OK) == -ENOENT)
-        return -ENOENT;
+    /* The kernel keeps the parent-death signal of the kernel thread that execs. */
+    int death_signal = 0;
+    if (self->id == threads.process_id && !carrier_self->bound) {
+        carrier_call(carrier_first, &SYS_CALL(prctl, PR_GET_PDEATHSIG, &death_signal));
+        sys(prctl, PR_SET_PDEATHSIG, death_signal);
+    }
     /* No poke may be on its way to the new program. */
     spin_take(&carriers_lock);
     mask_replace(self->mask, &mask);
     signals_hand_back();
     actions_hand_back(true);
-    sched_attrs_apply(self);
-    security_apply_own();
     long error = sys_make(call);
     actions_reinstall();
     mask_replace(mask, NULL);
     spin_drop(&carriers_lock);
     carrier_self->mask_stale = true;
     entry_attention = 1;
-    if (confines)
-        security_require_alone("prctl(PR_SET_NO_NEW_PRIVS) and an exec that failed");
+    if (death_signal)
+        sys(prctl, PR_SET_PDEATHSIG, 0);
     return error;
-}
-
-void process_wind_up(void)
-{
-    stats_print();
-    /* A fault may have come while this kernel thread held the lock. */
-    for (unsigned tries = 0; exchange(&threads.lock, spin_epoch) == spin_epoch; spin_pause(&tries))
-        if (tries > LOCK_PATIENCE)
-            return;
-    list_for_each(link, &threads.all)
-        robust_list_release(container_of(link, struct thread, link));
-    spin_drop(&threads.lock);
 }

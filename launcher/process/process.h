@@ -1,4 +1,4 @@
-/* fork, vfork, exec and exit. Another process, or program, gets from the kernel the state that the
+/* fork, vfork and exec. Another process, or program, gets from the kernel the state that the
  * calling thread believes it has. */
 #ifndef LAUNCHER_PROCESS_PROCESS_H
 #define LAUNCHER_PROCESS_PROCESS_H
@@ -7,11 +7,9 @@
 
 #include <ucontext.h>
 
-/* clone, clone3, fork and vfork. */
-long process_clone(const struct sys_call *call, greg_t *registers);
+/* clone, clone3, fork and vfork. The child of a fork calls in_child() once it is no thread of ours.
+ */
+long process_clone(const struct sys_call *call, greg_t *registers, void (*in_child)(void));
 long process_exec(const struct sys_call *call);
-
-/* The process is about to end. */
-void process_wind_up(void);
 
 #endif

@@ -1,15 +1,17 @@
 /* The program's dispositions, and what the kernel has in their place. */
-#include "launcher/entry/stats.h"
-#include "launcher/process/process.h"
 #include "launcher/signal/signal.h"
 #include "launcher/thread/carrier.h"
 #include "launcher/thread/probe.h"
+#include "launcher/thread/stats.h"
+#include "launcher/thread/wind_up.h"
 
 #define IGNORED_BY_DEFAULT                                                                         \
     (SIGNAL_BIT(SIGCHLD) | SIGNAL_BIT(SIGURG) | SIGNAL_BIT(SIGWINCH) | SIGNAL_BIT(SIGCONT))
 #define STOPPING                                                                                   \
     (SIGNAL_BIT(SIGTSTP) | SIGNAL_BIT(SIGTTIN) | SIGNAL_BIT(SIGTTOU) | SIGNAL_BIT(SIGSTOP))
 
+static void (*our_handler)(int, siginfo_t *, void *);
+static signal_set handled;
 static struct action actions[LAST_SIGNAL + 1];
 
 static bool is_ignored(const struct action *action)
@@ -30,18 +32,18 @@ static bool is_caught(int number)
 static void action_install(int number)
 {
     struct action action = actions[number];
+    signal_set others = handled & ~SIGNAL_BIT(number);
+    store_relaxed(&handled, others | (action_has_handler(&action) ? SIGNAL_BIT(number) : 0));
     if (is_caught(number)) {
-        /* These are left without sigreturn, so they must not change the mask. A poke blocks only
-         * itself, or the kernel would stack a frame for each of many timers. */
-        bool direct = SIGNAL_BIT(number) & FAULT_SIGNALS;
+        /* These are left without sigreturn, so they must not change the mask. */
+        bool direct = SIGNAL_BIT(number) & FAULT_SIGNALS || number == SIGNAL_POKE;
         action = (struct action){
-            .handler = entry_signal,
+            .handler = our_handler,
             .flags = SA_SIGINFO | SA_RESTART | ACTION_HAS_RESTORER |
                      (action.flags & (SA_NOCLDSTOP | SA_NOCLDWAIT)) | (direct ? SA_NODEFER : 0) |
-                     (number == SIGSEGV || number == SIGBUS ? SA_ONSTACK : 0),
+                     SA_ONSTACK,
             .restorer = sys_gate_sigreturn,
-            .mask =
-                direct || number == SIGNAL_POKE ? 0 : ~(FAULT_SIGNALS | SIGNAL_BIT(SIGNAL_POKE)),
+            .mask = direct ? 0 : ~(FAULT_SIGNALS | SIGNAL_BIT(SIGNAL_POKE)),
         };
     }
     kernel_action(number, &action, NULL);
@@ -54,8 +56,9 @@ void actions_reinstall(void)
             action_install(number);
 }
 
-void actions_adopt(void)
+void actions_adopt(void (*handler)(int, siginfo_t *, void *))
 {
+    our_handler = handler;
     for (int number = 1; number <= LAST_SIGNAL; number++)
         kernel_action(number, NULL, &actions[number]);
     actions_reinstall();
@@ -112,6 +115,11 @@ struct action action_use(int number)
 struct action action_peek(int number)
 {
     return actions[number];
+}
+
+signal_set actions_handled(void)
+{
+    return load_relaxed(&handled);
 }
 
 void action_die(int number, const siginfo_t *info)

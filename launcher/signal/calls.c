@@ -3,14 +3,11 @@
 #include "base/linux.h"
 #include "core/wait.h"
 #include "io/io.h"
-#include "launcher/process/security.h"
 #include "launcher/signal/signal.h"
 #include "launcher/thread/carrier.h"
 #include "launcher/thread/identity.h"
 #include "launcher/thread/probe.h"
 #include "launcher/thread/waits.h"
-
-#include <sys/ioctl.h>
 
 enum { SMALLEST_STACK = 2048 };
 
@@ -30,21 +27,13 @@ long sigprocmask_call(struct sys_call *call)
                                         : -EINVAL;
 }
 
-long sigtimedwait_call(struct sys_call *call)
-{
-    const long *arg = call->arg;
-    return arg[3] == sizeof(signal_set)
-               ? signal_wait((void *)arg[0], (void *)arg[1], (void *)arg[2])
-               : -EINVAL;
-}
-
 long sigaltstack_call(struct sys_call *call)
 {
     const stack_t *stack = (const stack_t *)call->arg[0];
     stack_t *old = (stack_t *)call->arg[1];
     struct thread *self = thread_self;
     stack_t former = self->alternate_stack;
-    bool on_it = entry_on_alternate_stack(self, (char *)call_registers(call)[REG_RSP]);
+    bool on_it = signal_is_on_alternate_stack((char *)call_registers(call)[REG_RSP]);
     if (!probe_optional(stack, old, sizeof *old))
         return -EFAULT;
     if (stack) {
@@ -81,27 +70,6 @@ long signalfd_call(struct sys_call *call)
     return fd;
 }
 
-static bool changes_terminal(unsigned request)
-{
-    /* These are TCSETS2, TCSETSW2 and TCSETSF2, whose struct clashes with libc's headers. */
-    enum { SETS2 = 0x402c542b, SETSW2, SETSF2 };
-    return request == TIOCSPGRP || (request >= TCSETS && request <= TCSETSF) ||
-           (request >= SETS2 && request <= SETSF2);
-}
-
-/* A thread blocks SIGTTOU to change its terminal from the background. The kernel must see that. */
-long ioctl_call(struct sys_call *call)
-{
-    signal_set stop = thread_self->mask & SIGNAL_BIT(SIGTTOU);
-    if (!stop || !changes_terminal(call->arg[1]))
-        return io_call(call);
-    sys(rt_sigprocmask, SIG_BLOCK, &stop, NULL, sizeof stop);
-    long result = sys_make(call);
-    carrier_self->mask_stale = true;
-    signals_collect();
-    return result;
-}
-
 /* == Calls that wait under a mask == */
 
 typedef long waiting_call(const struct sys_call *call);
@@ -109,6 +77,7 @@ typedef long waiting_call(const struct sys_call *call);
 static long wait_for_signal(const struct sys_call *call)
 {
     (void)call;
+    host_move_to_loop();
     return -wait_until(thread_self->co->env, "signal", NEVER);
 }
 
@@ -145,10 +114,11 @@ static long with_mask(waiting_call *wait, const struct sys_call *call, const sig
     self->mask_is_saved = true;
     mask_set(*mask);
     long result = wait(call);
-    if (result != -EINTR) {
-        self->mask_is_saved = false;
-        mask_set(self->saved_mask);
-    }
+    /* A signal that this mask lets in cannot come before the call. */
+    if (result == -ENTRY_RESTART_ALWAYS && thread_has_signal(self))
+        result = -EINTR;
+    if (result != -EINTR)
+        mask_restore();
     return result;
 }
 
@@ -204,10 +174,9 @@ long io_pgetevents_call(struct sys_call *call)
     return with_mask_pair(io_call, call);
 }
 
-long io_uring_enter_call(struct sys_call *call)
+long masked_io_uring_enter(struct sys_call *call)
 {
     const struct uring_wait_arg *extra = (const void *)call->arg[4];
-    thread_pin();
     if (!(call->arg[3] & URING_EXT_ARG))
         return with_mask_at(io_call, call, 4);
     if (call->arg[3] & URING_EXT_ARG_REG || !(call->arg[3] & URING_GETEVENTS))
@@ -219,6 +188,33 @@ long io_uring_enter_call(struct sys_call *call)
 }
 
 /* == Sending == */
+
+/* libc has every thread change its ids by sending it a signal, and makes its own call last. */
+static struct {
+    spin_t lock;
+    const struct thread *asker;
+    bool made;
+} broadcast;
+
+static void ids_broadcast_note(void)
+{
+    spin_take(&broadcast.lock);
+    if (broadcast.asker != thread_self)
+        broadcast.made = false;
+    broadcast.asker = thread_self;
+    spin_drop(&broadcast.lock);
+}
+
+bool ids_broadcast_step(void)
+{
+    spin_take(&broadcast.lock);
+    bool first = !broadcast.asker || !broadcast.made;
+    broadcast.made = true;
+    if (broadcast.asker == thread_self)
+        broadcast.asker = NULL;
+    spin_drop(&broadcast.lock);
+    return first;
+}
 
 /* Sends to a thread, or with `id` 0 to the process. */
 static long send_signal(int id, int number, int code, const siginfo_t *given)
@@ -234,34 +230,48 @@ static long send_signal(int id, int number, int code, const siginfo_t *given)
         info.si_uid = sys(getuid, 0);
     }
     if (number == SIGNAL_POKE)
-        security_note_broadcast();
+        ids_broadcast_note();
     /* As in the kernel, kill never fails for want of room. */
     if (number >= __SIGRTMIN && info.si_code != SI_USER && signal_queue_is_full())
         return -EAGAIN;
     return signal_send(id, &info);
 }
 
-static bool is_our_thread(int id)
-{
-    return id == threads.process_id || id > THREAD_ID_FIRST;
-}
-
 static long send_to_thread(struct sys_call *call, int process, int id, int number,
                            const siginfo_t *given)
 {
-    return process == threads.process_id && is_our_thread(id)
-               ? send_signal(id, number, SI_TKILL, given)
-               : sys_make(call);
+    if (process != threads.process_id || id <= 0)
+        return sys_make(call);
+    /* libc may have the id of a bound thread's kernel thread. */
+    int ours = thread_id_is_ours(id) ? id : thread_bound_to(id);
+    return ours ? send_signal(ours, number, SI_TKILL, given) : sys_make(call);
 }
 
 static long send_to_process(struct sys_call *call, const siginfo_t *given)
 {
     int number = (int)call->arg[1];
-    /* The kernel would give it to the first carrier, too late for "before kill returns". */
-    if ((int)call->arg[0] == threads.process_id && carrier_self != carrier_first && number > 0 &&
-        number <= LAST_SIGNAL && signal_is_heard(number))
+    int target = (int)call->arg[0];
+    if (number > 0 && number <= LAST_SIGNAL && target == threads.process_id &&
+        signal_is_heard(number))
         return send_signal(0, number, SI_USER, given);
-    return id_first_call(call);
+    /* Only the caller's own id lets it choose any si_code. */
+    if (given && target == threads.process_id)
+        call->arg[0] = carrier_self->id;
+    long result = id_first_call(call);
+    /* A signal to the caller's own group arrives before kill returns. */
+    if (!result && number && (target <= 0 || thread_id_is_ours(target)))
+        signals_catch_up();
+    return result;
+}
+
+/* A child's SIGCHLD is sent before it can be waited for, and programs count on that. */
+long wait_child_call(struct sys_call *call)
+{
+    long result = io_call(call);
+    struct action action = action_peek(SIGCHLD);
+    if (result >= 0 && (result || call->number == SYS_waitid) && action_has_handler(&action))
+        signals_catch_up();
+    return result;
 }
 
 long kill_call(struct sys_call *call)

@@ -4,10 +4,14 @@
 
 #include "launcher/thread/handler.h"
 
-call_handler sigaction_call, sigprocmask_call, sigpending_call, sigtimedwait_call, sigaltstack_call,
-    signalfd_call, ioctl_call;
+call_handler sigaction_call, sigprocmask_call, sigpending_call, sigaltstack_call, signalfd_call,
+    wait_child_call;
 call_handler pause_call, sigsuspend_call, ppoll_call, epoll_pwait_call, epoll_pwait2_call,
-    pselect_call, io_pgetevents_call, io_uring_enter_call;
+    pselect_call, io_pgetevents_call, masked_io_uring_enter;
 call_handler kill_call, sigqueueinfo_call, tkill_call, tgkill_call, tgsigqueueinfo_call;
+
+/* A thread calls this for each change of ids that libc makes for it. Returns whether it is the
+ * first of those that one call of the program's asks for. */
+bool ids_broadcast_step(void);
 
 #endif

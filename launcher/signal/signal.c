@@ -4,8 +4,6 @@
 #include "core/table.h"
 #include "core/wait.h"
 #include "io/io.h"
-#include "launcher/signal/timer.h"
-#include "launcher/signal/turn.h"
 #include "launcher/thread/carrier.h"
 #include "launcher/thread/probe.h"
 
@@ -17,7 +15,7 @@ enum { FIRST_QUEUED = 32 /* signals below this do not queue */, COUNT_BITS = 24 
 #define ALWAYS_OPEN (NEVER_BLOCKED | SIGNAL_BIT(SIGNAL_POKE))
 /* Only libc itself blocks its cancellation signal, and only for a few instructions. */
 #define LIBC_ONLY SIGNAL_BIT(32)
-#define FOR_WHOEVER_RUNS (SIGNAL_BIT(SIGPROF) | SIGNAL_BIT(SIGVTALRM) | SIGNAL_BIT(SIGXCPU))
+#define FOR_WHOEVER_RUNS (SIGNAL_BIT(SIGPROF) | SIGNAL_BIT(SIGVTALRM))
 
 struct queued {
     struct link link;
@@ -32,12 +30,12 @@ static size_t queued_count;
 /* The process's signals for which a thread has been interrupted: the union of every thread's
  * `reserved`. If another took one, that thread's call would start again with its whole timeout. */
 static signal_set reserved;
-/* Signals that a timer has put in process_pending. The first carrier blocks them until they have
+/* Signals that a timer has put in process_pending. The monitor blocks them until they have
  * been taken, so that the kernel holds a fast timer back and counts its overruns. */
 static signal_set held;
 /* For each signal, how many threads do not block it. Word n holds bit n of all 64 counts. */
 static signal_set open_counts[COUNT_BITS];
-/* What the first carrier should block. */
+/* What the monitor should block. */
 static signal_set kernel_mask;
 
 /* == Pending sets == */
@@ -45,10 +43,7 @@ static signal_set kernel_mask;
 static bool pending_add(struct pending *pending, const siginfo_t *info)
 {
     signal_set bit = SIGNAL_BIT(info->si_signo);
-    /* A thread's timer is stopped until its signal is taken, so that must not be lost. */
-    bool queues = info->si_signo >= FIRST_QUEUED ||
-                  (info->si_code == SI_TIMER && pending != &process_pending);
-    if (pending->set & bit && !queues)
+    if (pending->set & bit && info->si_signo < FIRST_QUEUED)
         return true;
     struct queued *queued = pool_alloc(sizeof *queued);
     if (!queued)
@@ -83,8 +78,6 @@ static bool pending_take(struct pending *pending, signal_set among, siginfo_t *i
     }
     pool_free(taken, sizeof *taken);
     store_relaxed(&queued_count, queued_count - 1);
-    if (taken && info->si_code == SI_TIMER && pending != &process_pending)
-        timer_signal_taken(info);
     return taken != NULL;
 }
 
@@ -142,7 +135,8 @@ static signal_set wanted_by(const struct thread *thread)
 /* Makes the thread's alert say whether it has a signal to take. */
 static bool alert_update(struct thread *thread)
 {
-    bool has_signal = (thread->pending.set | open_to(thread)) & wanted_by(thread);
+    bool has_signal =
+        (thread->pending.set | open_to(thread)) & wanted_by(thread) || thread->summoned;
     bool alerted = load_relaxed(&thread->co->alerts) & ALERT_SIGNAL;
     if (has_signal)
         fetch_or(&thread->co->alerts, ALERT_SIGNAL);
@@ -170,14 +164,37 @@ static void interrupt(struct thread *thread)
 {
     routine_t *co = thread && alert_update(thread) && thread != thread_self ? thread->co : NULL;
     uint64_t id = co ? routine_id(co) : 0;
+    struct carrier *running_on = co ? load_ordered(&thread->carrier) : NULL;
     spin_drop(&threads.lock);
     if (!co)
         return;
     for (unsigned tries = 0; inbox_alert(env_peek(), co, id);)
         spin_pause(&tries);
-    const env_t *home = load_ordered(&co->env);
-    if (home != env_peek() && load_relaxed(&co->state) != ROUTINE_PARKED)
-        carrier_poke(home);
+    if (running_on)
+        carrier_poke(running_on);
+}
+
+void thread_summon(struct thread *thread)
+{
+    store_relaxed(&thread->summoned, true);
+    interrupt(thread);
+}
+
+void signals_answer_summons(void)
+{
+    struct thread *self = thread_self;
+    if (!load_relaxed(&self->summoned))
+        return;
+    spin_take(&threads.lock);
+    self->summoned = false;
+    alert_update(self);
+    spin_drop(&threads.lock);
+}
+
+/* Only the caller's own id lets it choose any si_code. */
+static long send_through_kernel(const siginfo_t *info)
+{
+    return sys(rt_sigqueueinfo, carrier_self->id, info->si_signo, info);
 }
 
 /* Releases the lock. Gives `thread`, which may be NULL, the process's pending signal `bit`, unless
@@ -207,7 +224,7 @@ static bool is_from_timer(const siginfo_t *info)
     return info->si_code == SI_TIMER || info->si_code == SI_KERNEL;
 }
 
-long signal_post(int id, const siginfo_t *info)
+long signal_send(int id, const siginfo_t *info)
 {
     int number = info->si_signo;
     signal_set bit = number ? SIGNAL_BIT(number) : 0;
@@ -219,23 +236,16 @@ long signal_post(int id, const siginfo_t *info)
         return id && !thread ? -ESRCH : 0;
     }
     /* A signalfd can only read it from the kernel, where it is the whole process's. */
-    if (bit & UNBLOCKABLE || (bit & kernel_mask & load_relaxed(&signalfd_signals) &&
+    if (bit & UNBLOCKABLE || (blocked && bit & kernel_mask & load_relaxed(&signalfd_signals) &&
                               !(thread && thread->awaited & bit))) {
         spin_drop(&threads.lock);
-        return carrier_call(carrier_first,
-                            &SYS_CALL(rt_sigqueueinfo, threads.process_id, number, info));
+        return send_through_kernel(info);
     }
     bool queued = pending_add(id ? &thread->pending : &process_pending, info);
     if (queued && !id && is_from_timer(info))
         store_ordered(&held, held | (bit & ~ALWAYS_OPEN));
     interrupt_for_process(thread, id ? 0 : bit);
-    return queued ? 1 : -EAGAIN;
-}
-
-long signal_send(int id, const siginfo_t *info)
-{
-    long result = signal_post(id, info);
-    return min_of(result, 0);
+    return queued ? 0 : -EAGAIN;
 }
 
 /* == Masks == */
@@ -261,9 +271,6 @@ static bool mask_count(struct thread *thread, signal_set mask)
     signal_set open = 0, former = kernel_mask;
     for (int i = 0; i < COUNT_BITS; i++)
         open |= open_counts[i];
-    /* The kernel gives the first thread a signal that it waits for, whoever else would take it. */
-    if (threads.leader)
-        open &= ~threads.leader->awaited;
     store_relaxed(&kernel_mask, ~open & ~ALWAYS_OPEN);
     return kernel_mask != former;
 }
@@ -275,17 +282,24 @@ bool signal_is_heard(int number)
 
 signal_set signals_kernel_mask(void)
 {
-    return carrier_self == carrier_first ? load_ordered(&kernel_mask) | load_ordered(&held)
-                                         : ~ALWAYS_OPEN;
+    const struct carrier *self = carrier_self;
+    const struct thread *bound = self->bound_to;
+    if (self->closed)
+        return ~SIGNAL_BIT(SIGNAL_POKE);
+    /* The kernel holds back what is pending here already, and so counts a timer's overruns. */
+    if (bound)
+        return (bound->mask | load_relaxed(&bound->pending.set)) & ~ALWAYS_OPEN;
+    return self == load_relaxed(&carrier_monitor) ? load_ordered(&kernel_mask) | load_ordered(&held)
+                                                  : ~ALWAYS_OPEN;
 }
 
-/* Under threads.lock. Returns whether the first carrier must now be told. */
+/* Under threads.lock. Returns whether the monitor must now be told. */
 static bool held_release(void)
 {
     if (!(held & ~process_pending.set))
         return false;
     store_ordered(&held, held & process_pending.set);
-    store_ordered(&carrier_first->mask_stale, true);
+    store_ordered(&carrier_monitor->mask_stale, true);
     return true;
 }
 
@@ -293,35 +307,27 @@ void signals_unlock(void)
 {
     bool released = held_release();
     spin_drop(&threads.lock);
-    if (!released)
-        return;
-    if (carrier_self == carrier_first)
-        entry_attention = 1;
-    else
-        carrier_poke(carrier_first->env);
+    if (released)
+        carrier_alarm(&monitor_alarm);
 }
 
-/* The kernel's mask is the first carrier's, so on another only blocking can be made immediate. What
- * has been unblocked we fetch. */
-static void kernel_mask_changed(signal_set opened)
+static long mask_refresh(void *unused)
 {
-    if (carrier_self == carrier_first) {
-        carrier_self->mask_stale = true;
-        signals_collect();
-        return;
-    }
-    signal_set mask = load_ordered(&kernel_mask);
-    opened &= ~mask & ~ALWAYS_OPEN & ~load_ordered(&held);
-    while (opened) {
-        siginfo_t info;
-        long number = sys(rt_sigtimedwait, &opened, &info, &(struct timespec){0}, sizeof opened);
-        if (number <= 0)
-            break;
-        signal_send(0, &info);
-        if (is_from_timer(&info))
-            opened &= ~SIGNAL_BIT(number);
-    }
-    carrier_call(carrier_first, &SYS_CALL(rt_sigprocmask, SIG_BLOCK, &mask, NULL, sizeof mask));
+    (void)unused;
+    carrier_self->mask_stale = true;
+    signals_collect();
+    return 0;
+}
+
+static long do_nothing(void *unused)
+{
+    (void)unused;
+    return 0;
+}
+
+void signals_catch_up(void)
+{
+    carrier_ask_monitor(do_nothing, NULL);
 }
 
 static void mask_change(struct thread *self, signal_set mask, signal_set awaited, bool counts)
@@ -330,13 +336,16 @@ static void mask_change(struct thread *self, signal_set mask, signal_set awaited
     signal_set former = wanted_by(self);
     self->mask = mask & ~UNBLOCKABLE;
     self->awaited = awaited;
-    bool changed = counts && mask_count(self, self->mask);
+    bool bound = carrier_self->bound_to;
+    bool changed = counts && mask_count(self, bound ? ~(signal_set)0 : self->mask);
     signal_set orphaned = process_pending.set & former & ~wanted_by(self);
     unreserve(self, ~wanted_by(self));
     alert_update(self);
     spin_drop(&threads.lock);
+    if (bound && counts)
+        mask_refresh(NULL);
     if (changed)
-        kernel_mask_changed(~self->mask & ~former);
+        carrier_ask_monitor(mask_refresh, NULL);
     pass_on(orphaned);
 }
 
@@ -345,6 +354,35 @@ void mask_set(signal_set mask)
     /* pthread_create blocks everything for a moment. The kernel need not follow: a signal that
      * nobody takes is queued here. */
     mask_change(thread_self, mask, 0, mask != ~(signal_set)0);
+}
+
+void mask_restore(void)
+{
+    struct thread *self = thread_self;
+    self->mask_is_saved = false;
+    /* The next such call will open the same signals, and until then they can be queued here. */
+    signal_set closing = self->saved_mask & ~self->counted_mask & ~UNBLOCKABLE;
+    bool queued_here = !(closing & ~(actions_handled() & ~load_relaxed(&signalfd_signals)));
+    bool counts = carrier_self->bound_to || !queued_here || self->counted_mask & ~self->saved_mask;
+    mask_change(self, self->saved_mask, 0, counts);
+}
+
+void signals_bind(void)
+{
+    mask_change(thread_self, thread_self->mask, 0, true);
+}
+
+void signals_close(void)
+{
+    carrier_self->closed = true;
+    mask_refresh(NULL);
+}
+
+bool signal_is_on_alternate_stack(const char *sp)
+{
+    const stack_t *stack = &thread_self->alternate_stack;
+    return (size_t)(sp - 1 - (char *)stack->ss_sp) < stack->ss_size &&
+           !(stack->ss_flags & STACK_AUTODISARM);
 }
 
 long mask_call(int how, const signal_set *mask, signal_set *old)
@@ -380,29 +418,26 @@ static void own_signals_adopt(struct thread *self, int number)
     }
 }
 
-void signals_adopt(struct thread *first, signal_set mask)
+bool signals_adopt(struct thread *first, signal_set mask)
 {
     process_pending = (struct pending){0};
     queued_count = reserved = held = 0;
-    turns_after_fork();
     memset(open_counts, 0, sizeof open_counts);
     first->mask = mask;
     mask_count(first, mask);
     signal_set pending = signals_pending();
     for (signal_set left = pending & ~signalfd_signals; left; left &= left - 1)
         own_signals_adopt(first, __builtin_ctzl(left) + 1);
-    /* A signalfd reads the rest from the kernel, which may hold it for this carrier alone. */
-    if (pending & signalfd_signals)
-        thread_pin();
     carrier_self->mask_stale = true;
+    return pending & signalfd_signals;
 }
 
 void signals_inherit(struct thread *thread, const struct thread *parent)
 {
     thread->mask = parent->mask;
     /* libc starts it with everything blocked. Otherwise it adds nothing to its parent's part. */
-    if (!(parent->mask & LIBC_ONLY))
-        mask_count(thread, parent->counted_mask);
+    if (!(parent->mask & LIBC_ONLY) && !thread->own)
+        mask_count(thread, parent->own ? parent->mask : parent->counted_mask);
     alert_update(thread);
 }
 
@@ -424,10 +459,12 @@ static int caught_for(const siginfo_t *info)
                    info->si_code == SI_USER && info->si_pid == threads.process_id;
     if (by_call && thread_self)
         return thread_self->id;
-    return info->si_code == SI_TKILL && info->si_pid != threads.process_id &&
-                   load_relaxed(&threads.leader)
-               ? threads.process_id
-               : 0;
+    /* So are a timer's, and tgkill's, on a bound carrier. */
+    const struct thread *bound = carrier_self->bound_to;
+    if (bound && (~bound->mask & SIGNAL_BIT(info->si_signo) || info->si_code == SI_TKILL ||
+                  info->si_code == SI_TIMER))
+        return bound->id;
+    return info->si_code == SI_TKILL && load_relaxed(&threads.leader) ? threads.process_id : 0;
 }
 
 void signals_collect(void)
@@ -446,8 +483,6 @@ void signals_collect(void)
             store_release(&self->ring_out, self->ring_out + 1);
             signal_send(caught_for(&info), &info);
         }
-        if (exchange(&self->timers_fired, false))
-            timers_collect();
         /* A signal stays blocked from its catch until here, so that the ring cannot fill and a
          * fast timer cannot keep us from getting here. Hence the test of `has_caught`. */
         if (exchange(&self->mask_stale, false)) {
@@ -478,6 +513,7 @@ signal_set signals_pending(void)
     struct thread *self = thread_self;
     signal_set pending = 0;
     sys(rt_sigpending, &pending, sizeof pending);
+    signals_catch_up();
     spin_take(&threads.lock);
     pending |= self->pending.set | process_pending.set;
     spin_drop(&threads.lock);
@@ -499,17 +535,18 @@ long signal_wait(const signal_set *set, siginfo_t *out, const struct timespec *t
     if (!probe_read(set, sizeof *set) || !probe_optional(NULL, out, sizeof *out) ||
         !probe_optional(timeout, NULL, sizeof *timeout))
         return -EFAULT;
-    int64_t deadline = io_deadline(timeout);
-    if (deadline < 0)
-        return deadline;
+    if (timeout && !timespec_valid(timeout))
+        return -EINVAL;
     signal_set awaited = *set & ~UNBLOCKABLE, in_kernel = awaited & ~SIGNAL_BIT(SIGNAL_POKE);
     siginfo_t info;
-    mask_change(self, self->mask, awaited, self->id == threads.process_id);
-    long result = take_now(self, awaited, &info) ? info.si_signo
-                                                 : sigwait_in_turn(in_kernel, &info, deadline);
-    if (result == -EINTR && take_now(self, awaited, &info))
+    mask_change(self, self->mask, awaited, false);
+    long result =
+        take_now(self, awaited, &info)
+            ? info.si_signo
+            : io_call(&SYS_CALL(rt_sigtimedwait, &in_kernel, &info, timeout, sizeof in_kernel));
+    if ((result == -EINTR || result == -ENTRY_RESTART_ALWAYS) && take_now(self, awaited, &info))
         result = info.si_signo;
-    mask_change(self, self->mask, 0, self->id == threads.process_id);
+    mask_change(self, self->mask, 0, false);
     if (result > 0 && out)
         *out = info;
     return result;
@@ -520,17 +557,18 @@ void signals_note_signalfd(signal_set signals)
     struct thread *self = thread_self;
     fetch_or(&signalfd_signals, signals);
     for (siginfo_t info; take_now(self, signals & load_ordered(&kernel_mask), &info);)
-        carrier_call(carrier_first,
-                     &SYS_CALL(rt_sigqueueinfo, threads.process_id, info.si_signo, &info));
+        send_through_kernel(&info);
 }
 
 void signals_hand_back(void)
 {
     struct thread *self = thread_self;
     spin_take(&threads.lock);
-    for (siginfo_t info; take(self, self->mask, &info);)
+    siginfo_t info;
+    while (pending_take(&self->pending, ~(signal_set)0, &info))
         sys(rt_tgsigqueueinfo, threads.process_id, carrier_self->id, info.si_signo, &info);
-    /* The caller holds carriers_lock, so no poke can be sent. */
+    while (pending_take(&process_pending, ~(signal_set)0, &info))
+        send_through_kernel(&info);
     held_release();
     spin_drop(&threads.lock);
 }

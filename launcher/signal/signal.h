@@ -1,8 +1,9 @@
 /* Signals as the program sees them: dispositions, and each thread's mask and pending set.
  *
- * The first carrier really blocks what every thread blocks, so such a signal waits in the kernel,
- * where signalfd and exec find it. Any other either takes its default action there, or reaches our
- * handler and is queued here for a thread that will have it. */
+ * The monitor really blocks what every thread that is not bound blocks, and a bound carrier what
+ * its thread does, so such a signal waits in the kernel, where signalfd and exec find it. Any other
+ * either takes its default action there, or reaches our handler and is queued here for a thread
+ * that will have it. */
 #ifndef LAUNCHER_SIGNAL_SIGNAL_H
 #define LAUNCHER_SIGNAL_SIGNAL_H
 
@@ -15,12 +16,14 @@ enum { LAST_SIGNAL = 64, STACK_AUTODISARM = (int)(1U << 31) };
     (SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGILL) | SIGNAL_BIT(SIGFPE) |          \
      SIGNAL_BIT(SIGTRAP) | SIGNAL_BIT(SIGSYS))
 /* The kernel aims these at the thread that caused them, so we must always hear of them. */
-#define NEVER_BLOCKED (FAULT_SIGNALS | SIGNAL_BIT(SIGPIPE) | SIGNAL_BIT(SIGXFSZ))
+#define NEVER_BLOCKED                                                                              \
+    (FAULT_SIGNALS | SIGNAL_BIT(SIGPIPE) | SIGNAL_BIT(SIGXFSZ) | SIGNAL_BIT(SIGPROF) |             \
+     SIGNAL_BIT(SIGVTALRM))
 
 /* launcher/signal/action.c */
 
 /* Takes over the kernel's dispositions. */
-void actions_adopt(void);
+void actions_adopt(void (*handler)(int, siginfo_t *, void *));
 /* Gives the program's back to the kernel; with `only_ignored`, for a process that will lose its
  * handlers. Writes no memory. */
 void actions_hand_back(bool only_ignored);
@@ -32,6 +35,8 @@ bool action_ignores(int number);
 /* Under the lock. The disposition for one delivery, which SA_RESETHAND then resets. */
 struct action action_use(int number);
 struct action action_peek(int number);
+/* Returns the signals for which the program has a handler. */
+signal_set actions_handled(void);
 /* For a fault that has no handler. The process dies when ours returns. */
 void action_die(int number, const siginfo_t *info);
 /* Takes the default action: dies, stops or returns. */
@@ -39,7 +44,22 @@ void action_take_default(int number, const siginfo_t *info);
 
 /* launcher/signal/signal.c */
 
-void signals_adopt(struct thread *first, signal_set mask);
+/* Returns whether the kernel holds a signal that the main thread could read only on the first
+ * carrier. */
+bool signals_adopt(struct thread *first, signal_set mask);
+/* The caller has come to its own carrier, whose mask follows its own from now on. */
+void signals_bind(void);
+/* The calling carrier takes no more signals, but for SIGNAL_POKE. */
+void signals_close(void);
+/* Returns once every signal that the process has been sent so far is pending or has been taken. */
+void signals_catch_up(void);
+
+/* Interrupts the thread as a signal would, until it answers. This releases threads.lock. */
+void thread_summon(struct thread *thread);
+void signals_answer_summons(void);
+
+bool signal_is_on_alternate_stack(const char *sp);
+
 /* Under the lock. */
 void signals_inherit(struct thread *thread, const struct thread *parent);
 void signals_leave(struct thread *thread);
@@ -50,12 +70,12 @@ void signals_unlock(void);
 
 /* Sets the caller's mask. */
 void mask_set(signal_set mask);
+/* Puts back the caller's mask after a call that had one of its own. */
+void mask_restore(void);
 long mask_call(int how, const signal_set *mask, signal_set *old);
 
 /* Queues a signal for the thread with this id, or with 0 for the process. Returns 0 or -errno. */
 long signal_send(int id, const siginfo_t *info);
-/* The same, but it returns 1 if the signal now waits in one of our queues. */
-long signal_post(int id, const siginfo_t *info);
 /* Whether our queues hold as many signals as RLIMIT_SIGPENDING allows. */
 bool signal_queue_is_full(void);
 /* Whether the caller or another thread leaves it unblocked. */
@@ -69,7 +89,7 @@ void signals_collect(void);
 bool signal_next(siginfo_t *info, struct action *action);
 signal_set signals_pending(void);
 long signal_wait(const signal_set *set, siginfo_t *info, const struct timespec *timeout);
-/* Moves the caller's pending signals to the kernel, for exec. */
+/* Moves the caller's pending signals to the kernel, for exec or dissolving. */
 void signals_hand_back(void);
 
 /* The signals that any signalfd reads. */

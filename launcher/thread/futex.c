@@ -3,19 +3,18 @@
 #include "base/clock.h"
 #include "base/linux.h"
 #include "io/io.h"
+#include "launcher/thread/carrier.h"
 #include "launcher/thread/join.h"
 #include "launcher/thread/probe.h"
 #include "sync/address.h"
 
 #include <linux/futex.h>
 
-bool futex_inherits_priority;
-
 /* With no priorities to inherit, this is an ordinary lock whose word names its owner. A word of
  * FUTEX_WAITERS alone says that the lock is being handed to a waiter that has been woken. */
-static long pi_lock(uint32_t *word, int flags, const struct timespec *until, bool waits)
+static long pi_lock(uint32_t *word, int flags, const struct timespec *until, bool waits,
+                    uint32_t id)
 {
-    uint32_t id = thread_self->id;
     bool woken = false;
     for (uint32_t contended = 0;;) {
         uint32_t state = load_ordered(word), owner = state & FUTEX_TID_MASK;
@@ -38,9 +37,9 @@ static long pi_lock(uint32_t *word, int flags, const struct timespec *until, boo
     }
 }
 
-static long pi_unlock(uint32_t *word, int flags)
+static long pi_unlock(uint32_t *word, int flags, uint32_t id)
 {
-    if ((load_ordered(word) & FUTEX_TID_MASK) != (uint32_t)thread_self->id)
+    if ((load_ordered(word) & FUTEX_TID_MASK) != id)
         return -EPERM;
     store_ordered(word, FUTEX_WAITERS);
     if (address_wake(word, ADDRESS_ANY, 1))
@@ -56,11 +55,21 @@ static bool can_wait_on(const uint32_t *word, const struct timespec *time)
     return probe_optional(time, NULL, sizeof *time) && probe_read(word, sizeof *word);
 }
 
-long futex_call(struct sys_call *call)
+long futex_inherit(const struct sys_call *call, int id)
+{
+    uint32_t *word = (uint32_t *)call->arg[0];
+    int command = (int)call->arg[1] & FUTEX_CMD_MASK, flags = (int)call->arg[1] & ~FUTEX_CMD_MASK;
+    if (command == FUTEX_UNLOCK_PI)
+        return pi_unlock(word, flags & FUTEX_PRIVATE_FLAG, id);
+    return pi_lock(word, flags | (command == FUTEX_LOCK_PI ? FUTEX_CLOCK_REALTIME : 0),
+                   (const struct timespec *)call->arg[3], command != FUTEX_TRYLOCK_PI, id);
+}
+
+long futex_perform(const struct sys_call *call, int id)
 {
     const long *arg = call->arg;
     uint32_t *word = (uint32_t *)arg[0];
-    int operation = (int)arg[1], private = operation & FUTEX_PRIVATE_FLAG;
+    int operation = (int)arg[1];
     const struct timespec *time = (const struct timespec *)arg[3];
     switch (operation & FUTEX_CMD_MASK) {
     case FUTEX_WAIT:
@@ -68,24 +77,15 @@ long futex_call(struct sys_call *call)
         if (!can_wait_on(word, time))
             return -EFAULT;
         /* libc joins a thread without FUTEX_PRIVATE_FLAG. */
-        if (!private && is_join_word(word))
+        if (!(operation & FUTEX_PRIVATE_FLAG) && is_join_word(word))
             operation |= FUTEX_PRIVATE_FLAG;
         break;
     case FUTEX_LOCK_PI:
-        operation |= FUTEX_CLOCK_REALTIME;
-        /* fallthrough */
     case FUTEX_LOCK_PI2:
+        return can_wait_on(word, time) ? futex_inherit(call, id) : -EFAULT;
     case FUTEX_TRYLOCK_PI:
-        if (!can_wait_on(word, (operation & FUTEX_CMD_MASK) == FUTEX_TRYLOCK_PI ? NULL : time))
-            return -EFAULT;
-        store_relaxed(&futex_inherits_priority, true);
-        return pi_lock(word, operation & ~FUTEX_CMD_MASK, time,
-                       (operation & FUTEX_CMD_MASK) != FUTEX_TRYLOCK_PI);
     case FUTEX_UNLOCK_PI:
-        if (!probe_read(word, sizeof *word))
-            return -EFAULT;
-        store_relaxed(&futex_inherits_priority, true);
-        return pi_unlock(word, private);
+        return can_wait_on(word, NULL) ? futex_inherit(call, id) : -EFAULT;
     case FUTEX_WAIT_REQUEUE_PI:
     case FUTEX_CMP_REQUEUE_PI:
         return -ENOSYS;
@@ -100,7 +100,7 @@ long set_robust_list_call(struct sys_call *call)
     if (call->arg[1] != sizeof(struct robust_list_head))
         return -EINVAL;
     thread_self->robust_list = (struct robust_list_head *)call->arg[0];
-    return 0;
+    return carrier_self->bound ? sys_make(call) : 0;
 }
 
 long get_robust_list_call(struct sys_call *call)
@@ -127,7 +127,9 @@ static void robust_release(const struct thread *thread, struct robust_list *entr
 {
     uint32_t *word = (uint32_t *)((char *)entry + thread->robust_list->futex_offset);
     uint32_t state = load_ordered(word);
-    while ((state & FUTEX_TID_MASK) == (uint32_t)thread->id) {
+    uint32_t lent_id = thread->own ? thread->own->id : thread->id;
+    while ((state & FUTEX_TID_MASK) == (uint32_t)thread->id ||
+           (state & FUTEX_TID_MASK) == lent_id) {
         if (compare_swap(word, &state, (state & FUTEX_WAITERS) | FUTEX_OWNER_DIED)) {
             io_futex(word, FUTEX_WAKE, INT32_MAX, NULL, NULL, 0);
             return;

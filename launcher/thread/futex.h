@@ -2,15 +2,26 @@
 #ifndef LAUNCHER_THREAD_FUTEX_H
 #define LAUNCHER_THREAD_FUTEX_H
 
+#include "base/linux.h"
 #include "launcher/thread/handler.h"
 #include "launcher/thread/thread.h"
 
-call_handler futex_call, set_robust_list_call, get_robust_list_call;
+/* Makes a futex call for the thread with this id. */
+long futex_perform(const struct sys_call *call, int id);
+
+/* Whether this is a command on a lock that inherits priority, whose word holds its owner's id. */
+INLINE bool futex_command_names_owner(int command)
+{
+    return command == FUTEX_LOCK_PI || command == FUTEX_LOCK_PI2 || command == FUTEX_TRYLOCK_PI ||
+           command == FUTEX_UNLOCK_PI;
+}
+
+/* futex_perform for such a command, without testing the pointers. */
+long futex_inherit(const struct sys_call *call, int id);
+
+call_handler set_robust_list_call, get_robust_list_call;
 
 /* Marks the robust mutexes that a dying thread holds, as the kernel does. */
 void robust_list_release(const struct thread *thread);
-
-/* Whether the program has used priority inheritance. */
-extern INTERNAL bool futex_inherits_priority;
 
 #endif

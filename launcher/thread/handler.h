@@ -15,6 +15,13 @@ struct program_call {
     greg_t *registers;
 };
 
+INLINE struct sys_call call_in(long number, const greg_t *registers)
+{
+    return (struct sys_call){(int)number,
+                             {registers[REG_RDI], registers[REG_RSI], registers[REG_RDX],
+                              registers[REG_R10], registers[REG_R8], registers[REG_R9]}};
+}
+
 /* The program's registers as it made the call. */
 INLINE greg_t *call_registers(struct sys_call *call)
 {

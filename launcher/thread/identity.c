@@ -2,17 +2,14 @@
 
 #include "base/clock.h"
 #include "io/io.h"
-#include "launcher/thread/carrier.h"
+#include "launcher/thread/cpu_time.h"
 #include "launcher/thread/join.h"
 #include "launcher/thread/probe.h"
 #include "launcher/thread/waits.h"
 
-#include <fcntl.h>
 #include <linux/capability.h>
 #include <string.h>
 #include <sys/prctl.h>
-
-enum { CLOCK_PER_THREAD = 4 };
 
 long gettid_call(struct sys_call *call)
 {
@@ -36,21 +33,17 @@ long tid_address_call(struct sys_call *call)
 
 int clock_thread_id(clockid_t clock)
 {
-    if (clock != CLOCK_THREAD_CPUTIME_ID && (clock >= 0 || !(clock & CLOCK_PER_THREAD)))
-        return 0;
-    int id = clock < 0 ? ~(clock >> 3) : 0;
-    return id ? id : thread_self->id;
+    int id = cpu_clock_thread(clock);
+    return id < 0 ? 0 : id ? id : thread_self->id;
 }
 
 /* -1 if it is no thread of ours. */
-static int64_t cpu_time_of(int id)
+static int64_t cpu_time_by_id(int id)
 {
     struct thread *thread = thread_lock(id);
     if (!thread)
         return -1;
-    if (thread == thread_self)
-        carrier_charge(true);
-    int64_t time = load_relaxed(&thread->cpu_time);
+    int64_t time = cpu_time_of(thread);
     spin_drop(&threads.lock);
     return time;
 }
@@ -58,7 +51,7 @@ static int64_t cpu_time_of(int id)
 long clock_call(struct sys_call *call)
 {
     int id = clock_thread_id((clockid_t)call->arg[0]);
-    int64_t time = id ? cpu_time_of(id) : -1;
+    int64_t time = id ? cpu_time_by_id(id) : -1;
     if (time < 0)
         return sys_make(call);
     call->arg[0] = CLOCK_MONOTONIC;
@@ -72,7 +65,7 @@ long clock_call(struct sys_call *call)
 long clock_nanosleep_call(struct sys_call *call)
 {
     int id = clock_thread_id((clockid_t)call->arg[0]);
-    int64_t now = id ? cpu_time_of(id) : -1;
+    int64_t now = id ? cpu_time_by_id(id) : -1;
     if (likely(now < 0))
         return checked_clock_nanosleep(call);
     const struct timespec *time = (const struct timespec *)call->arg[2];
@@ -87,7 +80,7 @@ long clock_nanosleep_call(struct sys_call *call)
     while (rest > 0 && !error) {
         struct timespec step = timespec_from_ns(max_of(rest, MILLISECOND));
         error = io_sleep(CLOCK_MONOTONIC, 0, &step, NULL);
-        int64_t used = max_of(cpu_time_of(id) - now, 0);
+        int64_t used = max_of(cpu_time_by_id(id) - now, 0);
         now += used;
         rest -= used;
     }
@@ -101,7 +94,7 @@ long getrusage_call(struct sys_call *call)
     long error = sys_make(call);
     if (!error && (int)call->arg[0] == RUSAGE_THREAD) {
         struct rusage *usage = (struct rusage *)call->arg[1];
-        struct timespec time = timespec_from_ns(cpu_time_of(0));
+        struct timespec time = timespec_from_ns(cpu_time_by_id(0));
         usage->ru_utime = (struct timeval){time.tv_sec, time.tv_nsec / 1000};
         usage->ru_stime = (struct timeval){0};
     }
@@ -116,9 +109,11 @@ static long name_set(int id, const char *text, size_t size)
     if (!thread)
         return -ESRCH;
     memcpy(thread->name, name, sizeof name);
-    bool names_process = thread == threads.leader;
+    struct carrier *named = thread == threads.leader ? carrier_first : NULL;
+    if (thread == thread_self && carrier_self->bound)
+        named = carrier_self;
     spin_drop(&threads.lock);
-    return names_process ? carrier_call(carrier_first, &SYS_CALL(prctl, PR_SET_NAME, name)) : 0;
+    return named ? carrier_call(named, &SYS_CALL(prctl, PR_SET_NAME, name)) : 0;
 }
 
 long name_set_call(struct sys_call *call)
@@ -144,30 +139,16 @@ long name_write_call(struct sys_call *call)
     return error ? error : call->arg[2];
 }
 
-int identity_real_id(long id)
-{
-    struct thread *thread = (int)id > THREAD_ID_FIRST ? thread_lock((int)id) : NULL;
-    if (thread)
-        spin_drop(&threads.lock);
-    return thread ? threads.process_id : (int)id;
-}
-
 long id_first_call(struct sys_call *call)
 {
-    call->arg[0] = identity_real_id(call->arg[0]);
-    return sys_make(call);
-}
-
-long id_second_call(struct sys_call *call)
-{
-    call->arg[1] = identity_real_id(call->arg[1]);
-    return io_call(call);
+    call->arg[0] = thread_kernel_id(call->arg[0]);
+    return HOST_BRIEFLY(sys_make(call));
 }
 
 long kcmp_call(struct sys_call *call)
 {
-    call->arg[0] = identity_real_id(call->arg[0]);
-    return id_second_call(call);
+    call->arg[1] = thread_kernel_id(call->arg[1]);
+    return id_first_call(call);
 }
 
 long capget_call(struct sys_call *call)
@@ -175,19 +156,6 @@ long capget_call(struct sys_call *call)
     const struct __user_cap_header_struct *header = (const void *)call->arg[0];
     if (!probe_read(header, sizeof *header) || header->pid <= THREAD_ID_FIRST)
         return sys_make(call);
-    struct __user_cap_header_struct real = {header->version, identity_real_id(header->pid)};
+    struct __user_cap_header_struct real = {header->version, thread_kernel_id(header->pid)};
     return sys(capget, &real, call->arg[1]);
-}
-
-long fcntl_call(struct sys_call *call)
-{
-    int command = (int)call->arg[1];
-    const struct f_owner_ex *owner = (const void *)call->arg[2];
-    if (command == F_SETOWN)
-        call->arg[2] = identity_real_id(call->arg[2]);
-    else if (command == F_SETOWN_EX && probe_read(owner, sizeof *owner) &&
-             owner->type != F_OWNER_PGRP && identity_real_id(owner->pid) == threads.process_id)
-        return sys(fcntl, call->arg[0], command,
-                   &((struct f_owner_ex){F_OWNER_PID, threads.process_id}));
-    return io_call(call);
 }

@@ -11,11 +11,8 @@ call_handler gettid_call, set_tid_address_call, tid_address_call;
 call_handler clock_call, clock_nanosleep_call, getrusage_call;
 /* The two prctl requests, and a write to the thread's `comm` file. */
 call_handler name_set_call, name_get_call, name_write_call;
-/* These only put identity_real_id in place of an id: the first argument, the second, or others. */
-call_handler id_first_call, id_second_call, kcmp_call, capget_call, fcntl_call;
-
-/* The id to give the kernel: the process stands in for any of its threads. */
-int identity_real_id(long id);
+/* These only put thread_kernel_id in place of an id. */
+call_handler id_first_call, kcmp_call, capget_call;
 
 /* The thread whose CPU clock this is, or 0. */
 int clock_thread_id(clockid_t clock);

@@ -4,6 +4,7 @@
 #include "base/list.h"
 #include "base/pool.h"
 #include "base/spinlock.h"
+#include "core/host.h"
 #include "launcher/thread/ranges.h"
 
 #include <sys/mman.h>
@@ -39,7 +40,6 @@ struct known_stack {
  * stacks of the threads that were left behind. */
 static struct ranges known;
 static struct list vacant[VACANT_LISTS]; /* by a hash of the size */
-static long borrowers;
 
 static struct known_stack *stack_of(struct range *range)
 {
@@ -86,7 +86,6 @@ static enum stack_kind guard_take_over(struct known_stack *stack, int protection
     if (guard_share_is_spent() && !sys(mprotect, base, size, protection)) {
         stack->guard = guard_new(base, size, protection);
         if (stack->guard) {
-            fetch_add(&borrowers, 1);
             return STACK_BORROWING;
         }
         sys(mprotect, base, size, PROT_NONE);
@@ -101,11 +100,10 @@ static void guard_give_up(struct known_stack *stack)
         guard_count(-1);
     } else if (stack->kind == STACK_BORROWING) {
         guard_free(stack->guard);
-        fetch_add(&borrowers, -1);
     }
 }
 
-void thread_stack_adopt(struct thread_stack *child, struct thread_stack *parent, char *sp)
+char *thread_stack_adopt(struct thread_stack *child, struct thread_stack *parent, char *sp)
 {
     struct fresh_stack fresh = parent->fresh;
     struct known_stack *stack = NULL;
@@ -113,17 +111,18 @@ void thread_stack_adopt(struct thread_stack *child, struct thread_stack *parent,
     if (fresh.low && sp > fresh.low && sp <= fresh.end) {
         stack = pool_alloc(sizeof *stack);
         if (!stack)
-            return;
+            return NULL;
         *stack =
             (struct known_stack){.range = {.base = fresh.base, .end = fresh.end}, .low = fresh.low};
         stack->kind = guard_take_over(stack, fresh.protection);
         spin_take(&memory_lock);
         ranges_insert(&known, &stack->range);
         spin_drop(&memory_lock);
-    } else if (load_relaxed(&borrowers)) {
+    } else {
         stack = known_find(sp - 1, sp);
     }
     child->guard = stack ? stack->guard : NULL;
+    return stack ? stack->low : NULL;
 }
 
 /* The memory from `base` to `end` is about to be unmapped or replaced. */
@@ -239,7 +238,8 @@ long thread_stack_call(struct thread_stack *self, const struct sys_call *call)
     char *end = (char *)round_up((uintptr_t)base + call->arg[1], sys_page_size());
     int protection = (int)call->arg[2], flags = (int)call->arg[3];
     if (call->number == SYS_mmap && !(flags & MAP_FIXED))
-        return flags == STACK_FLAGS && !base ? stack_map(fresh, *call) : sys_make(call);
+        return flags == STACK_FLAGS && !base ? stack_map(fresh, *call)
+                                             : HOST_BRIEFLY(sys_make(call));
 
     if (call->number == SYS_mprotect && !fresh->low && base > fresh->base && end == fresh->end) {
         fresh->low = base;
@@ -249,7 +249,7 @@ long thread_stack_call(struct thread_stack *self, const struct sys_call *call)
     }
     if (call->number == SYS_mprotect) {
         guards_give_way(base, end, protection);
-        return sys_make(call);
+        return HOST_BRIEFLY(sys_make(call));
     }
     struct known_stack *stack = known_find(base, end);
     if (call->number == SYS_munmap && stack && stack->kind != STACK_VACANT &&
@@ -259,7 +259,7 @@ long thread_stack_call(struct thread_stack *self, const struct sys_call *call)
     }
     if (stack)
         stacks_forget(base, end);
-    return sys_make(call);
+    return HOST_BRIEFLY(sys_make(call));
 }
 
 long thread_stack_advise(struct dropped_stack *last, const struct sys_call *call, const char *sp,

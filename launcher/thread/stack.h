@@ -23,8 +23,9 @@ struct thread_stack {
 /* Makes the thread's call of mmap, mprotect or munmap. */
 long thread_stack_call(struct thread_stack *self, const struct sys_call *call);
 
-/* `parent` is about to start `child` with the stack pointer `sp`. */
-void thread_stack_adopt(struct thread_stack *child, struct thread_stack *parent, char *sp);
+/* `parent` is about to start `child` with the stack pointer `sp`. Returns the lowest address of the
+ * stack, or NULL if that is not known. */
+char *thread_stack_adopt(struct thread_stack *child, struct thread_stack *parent, char *sp);
 
 /* What a kernel thread remembers of the last stack whose pages it gave back. It starts zeroed. */
 struct dropped_stack {

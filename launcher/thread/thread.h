@@ -4,8 +4,9 @@
 
 #include "base/sys.h"
 #include "core/routine.h"
-#include "launcher/entry/entry.h"
+#include "launcher/thread/boundary.h"
 #include "launcher/thread/stack.h"
+#include "launcher/thread/tls.h"
 
 struct pending {
     signal_set set;
@@ -17,29 +18,42 @@ struct thread {
     routine_t *co;
     char *tls;
     struct thread_stack stack;
-    int id;
-    struct thread *next; /* in its bucket of the id table, or when free */
-    struct link link;    /* in `threads.all` */
-    uint32_t *clear_id;  /* launcher/thread/join.c */
-    struct thread *next_by_word;
+    struct carrier *carrier; /* This is where it is running, or NULL. */
+    uint32_t protection_keys;
+
+    /* The thread itself writes these. */
+    struct loop *home; /* It goes back to this loop after running solo. */
+    int credit;        /* So many more times, it hands its loop on as soon as it wakes. */
+    const uint32_t *awaited_word; /* It has been coming back to this futex since `awaited_since`. */
+    int64_t awaited_since;
+    bool waits_briefly; /* Its present wait may end with WAIT_ON_A_LOOP. */
+    uint32_t *id_word;  /* libc keeps the thread's id here. */
+    int id_lent;        /* While this is not 0, that word holds the id of `own`. */
     struct robust_list_head *robust_list;
     int64_t cpu_time;
-    uint32_t protection_keys;
-    char name[16];
-    struct sched_attrs *sched_attrs; /* NULL until they are first set or read */
-
-    /* launcher/signal/signal.c, under threads.lock */
-    signal_set mask;
-    signal_set counted_mask; /* its part in the kernel's mask */
-    signal_set awaited;      /* by sigtimedwait */
-    signal_set reserved;     /* the process's signals that only this thread may take */
-    signal_set saved_mask;   /* to come back after a call that has its own */
-    bool mask_is_saved, leaving;
-    struct pending pending;
+    int name_fd, name_target; /* This is another thread's `comm` file, while it is open. */
+    int last_opened; /* It has opened this descriptor by its path, and not closed one since. */
     stack_t alternate_stack;
+    signal_set saved_mask; /* It comes back after a call that has a mask of its own. */
+    bool mask_is_saved;
 
-    bool no_new_privileges;   /* asked for, and not yet applied */
-    int name_fd, name_target; /* another thread's `comm` file, while it is open */
+    /* threads.lock guards the rest. */
+    int id;
+    struct thread *next; /* This links its bucket of the id table. */
+    struct link link;    /* This links `threads.all`. */
+    uint32_t *clear_id;
+    struct thread *next_by_word; /* This links its bucket in join.c. */
+    struct carrier *own;         /* This is the carrier that it is bound to, or NULL. */
+    bool apart;                  /* Its rights or priority may differ from the monitor's. */
+    bool summoned; /* It must look at `own`, and whether the process is being dissolved. */
+    bool leaving;
+    char name[16];
+    int64_t cpu_time_told;
+    signal_set mask;
+    signal_set counted_mask; /* This is its part in the monitor's mask. */
+    signal_set awaited;      /* sigtimedwait waits for these. */
+    signal_set reserved;     /* It has been interrupted for these signals of the process. */
+    struct pending pending;
 };
 
 /* The lock also guards all signal state. */
@@ -47,50 +61,49 @@ extern INTERNAL struct threads {
     spin_t lock;
     struct list all;
     size_t count;
-    struct thread *leader; /* NULL once it has ended */
+    size_t ordinary;       /* So many are not apart. Once it is 0, it stays 0. */
+    struct thread *leader; /* This is the main thread, or NULL once that has ended. */
     int process_id;
 } threads;
 
-/* NULL on a carrier's own stack, and while the process has no coroutines. */
+/* This is NULL on a carrier's own stack, and while the process has no coroutines. */
 extern INTERNAL THREAD_LOCAL struct thread *thread_self;
-
-/* How far one of the caller's thread-local variables is from its thread pointer. */
-INLINE ptrdiff_t tls_offset(const void *variable)
-{
-    /* Otherwise gcc folds the relocation into instructions for which the ABI does not allow it. */
-    __asm__("" : "+r"(variable));
-    return (const char *)variable - (const char *)__builtin_thread_pointer();
-}
-
-/* Another thread's instance of one of our thread-local variables. */
-#define TLS_OF(tls, variable) (*(__typeof__(&(variable)))((tls) + tls_offset(&(variable))))
 
 /* Ids are invented, above any real one. */
 enum { THREAD_ID_FIRST = 1 << 22, THREAD_ID_LIMIT = 1 << 28 };
 
-/* Under the lock. NULL if it is none of ours. */
+INLINE bool thread_id_is_ours(int id)
+{
+    return id == threads.process_id || id > THREAD_ID_FIRST;
+}
+
+INLINE bool thread_has_signal(const struct thread *thread)
+{
+    return load_ordered(&thread->co->alerts) & ALERT_SIGNAL;
+}
+
+/* Empties the table. */
+void threads_reset(void);
+
+/* The caller of these holds threads.lock. */
+
+/* Gives the thread an id unless it has one, and adds it. Returns false if there is no room. */
+bool thread_enrol(struct thread *thread);
+/* Takes the thread out of the count. Its id is known until thread_forget. */
+void thread_withdraw(struct thread *thread);
+void thread_forget(struct thread *thread);
+/* Marks the thread as apart. Returns whether it was the last that was not. */
+bool thread_set_apart(struct thread *thread);
+/* Returns NULL if it is none of ours. */
 struct thread *thread_find(int id);
 
 /* Takes the lock if it returns a thread. 0 means the caller. */
 struct thread *thread_lock(int id);
 
-/* Makes the caller the first thread, of `env`. False if memory has run out. */
-bool thread_adopt(env_t *env);
-
-struct clone_request {
-    uint64_t flags;
-    char *stack, *tls;
-    uint32_t *parent_id, *child_id;
-};
-
-/* clone with CLONE_THREAD. */
-long thread_clone(const struct clone_request *request, const greg_t *registers);
-__attribute__((noreturn)) void thread_exit(int status);
-
-/* Keeps the caller on its carrier from now on, for a kernel object that belongs to that. */
-void thread_pin(void);
-
-/* madvise. */
-long thread_advise(const struct sys_call *call, const char *sp);
+/* Returns the id of a kernel thread that has the thread's rights and priority. Any id that is not
+ * one of ours is returned as it is. */
+int thread_kernel_id(long id);
+/* Returns the id of the thread that is bound to this kernel thread, or 0. */
+int thread_bound_to(int kernel_id);
 
 #endif

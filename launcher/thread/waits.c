@@ -22,13 +22,16 @@ static long sleep_checked(long clock, long flags, const struct timespec *time,
 
 long nanosleep_call(struct sys_call *call)
 {
+    if (unlikely(!io_parks()))
+        return io_call(call);
     return sleep_checked(CLOCK_MONOTONIC, 0, (void *)call->arg[0], (void *)call->arg[1]);
 }
 
 long checked_clock_nanosleep(const struct sys_call *call)
 {
     const long *arg = call->arg;
-    return sleep_checked(arg[0], arg[1], (void *)arg[2], (void *)arg[3]);
+    return io_parks() ? sleep_checked(arg[0], arg[1], (void *)arg[2], (void *)arg[3])
+                      : io_call(call);
 }
 
 /* Makes a call that writes the time that is left back to its argument `index`. The kernel leaves a

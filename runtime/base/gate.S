@@ -28,6 +28,7 @@ FUNCTION(sys_gate_unless)
     mov %rsi, %r11
     mov 48(%rdi), %r9
     LOAD_CALL
+    xor %ecx, %ecx
 LABEL(sys_gate_test)
     cmpl $0, (%r11)
     jne sys_gate_refuse

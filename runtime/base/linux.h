@@ -38,6 +38,8 @@
 #define PR_SYS_DISPATCH_OFF 0
 #undef PR_SYS_DISPATCH_ON
 #define PR_SYS_DISPATCH_ON 1
+#undef PR_SET_MDWE
+#define PR_SET_MDWE 65
 #undef PR_SCHED_CORE
 #define PR_SCHED_CORE 62
 #undef PR_SCHED_CORE_GET

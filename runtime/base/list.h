@@ -27,6 +27,16 @@ INLINE void list_push(struct list *list, struct link *link)
     first->prev = link;
 }
 
+INLINE void list_push_front(struct list *list, struct link *link)
+{
+    struct link *first = list->first;
+    link->next = first;
+    link->prev = first ? first->prev : link;
+    if (first)
+        first->prev = link;
+    store_relaxed(&list->first, link);
+}
+
 INLINE void list_remove(struct list *list, struct link *link)
 {
     struct link *next = link->next;

@@ -12,13 +12,16 @@ THREAD_LOCAL int sys_interrupted;
 
 NO_TSAN void sys_interrupt(void *signal_context)
 {
-    sys_interrupted = 1;
     mcontext_t *registers = &((ucontext_t *)signal_context)->uc_mcontext;
 #ifdef __x86_64__
     greg_t *next = &registers->gregs[REG_RIP];
+    /* The syscall instruction leaves its return address in rcx. */
+    bool begun = registers->gregs[REG_RCX] == (greg_t)sys_gate_done;
 #else
     unsigned long long *next = &registers->pc;
+    bool begun = true;
 #endif
+    sys_interrupted |= begun ? INTERRUPTED_IN_KERNEL : INTERRUPTED;
     /* With SA_RESTART, a call that the kernel means to restart is in this range too. */
     if ((const char *)*next >= sys_gate_test && (const char *)*next < sys_gate_done)
         *next = (long)sys_gate_refuse;

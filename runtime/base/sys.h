@@ -20,7 +20,8 @@ long sys_gate(long a, long b, long c, long d, long e, long f, long number);
  * calls sys_interrupt closes the gap between the test and the call. */
 long sys_gate_unless(const struct sys_call *call, const int *stop);
 void sys_interrupt(void *signal_context);
-/* Set by sys_interrupt, for use as `stop`. */
+/* sys_interrupt sets one of these bits, for use as `stop`. Only x86-64 tells them apart. */
+enum { INTERRUPTED = 1, INTERRUPTED_IN_KERNEL = 2 };
 extern INTERNAL THREAD_LOCAL int sys_interrupted;
 
 /* Makes a clone or clone3 call whose child runs child(arg) on its new stack. x86-64 only. */

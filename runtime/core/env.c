@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/kthread.h"
 #include "base/sys.h"
+#include "core/host.h"
 #include "core/lifecycle.h"
 #include "core/overflow.h"
 #include "core/specific.h"
@@ -15,6 +16,7 @@
 __attribute__((weak, visibility("default"))) struct exception_state *__cxa_get_globals(void);
 
 __attribute__((used)) THREAD_LOCAL env_t *env_of_thread;
+const struct host *env_host;
 void (*env_request_handler)(env_t *env);
 static env_t *all_envs;
 static THREAD_LOCAL void (*env_heir)(env_t *env);

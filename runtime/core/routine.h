@@ -140,7 +140,6 @@ struct stCoRoutineEnv_t {
     bool guarded; /* stack overflows are reported */
     co_listener_t listener;
     void *listener_arg;
-    void (*on_switch)(env_t *env, routine_t *to);
     struct exception_state *exceptions, no_exceptions;
     const void *main_stack_low; /* for AddressSanitizer */
     size_t main_stack_size;

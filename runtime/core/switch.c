@@ -2,6 +2,7 @@
 
 #include "base/annotate.h"
 #include "core/env.h"
+#include "core/host.h"
 #include "core/sanitizer.h"
 #include "core/share.h"
 
@@ -93,8 +94,8 @@ switch_watched(env_t *env, routine_t *from, routine_t *to)
         tools_depart(env, from, to);
         fiber_depart(to);
     }
-    if (env->on_switch)
-        env->on_switch(env, to);
+    if (env_host)
+        env_host->on_switch(env, to);
 
     int result = transfer(env, from, to, annotated ? tools_occupy : share_occupy, true);
 

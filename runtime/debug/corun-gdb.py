@@ -45,7 +45,7 @@ class Runtime:
         self.flags = {field.name: field.enumval for field in
                       self.symbol("ROUTINE_SHARED", "").type.fields()}
         self.slot_bits = int(self.symbol("SLOT_BITS", "").value())
-        self.carriers = self.symbol("carriers", "launcher/thread/carrier.c")
+        self.carriers = self.symbol("started", "launcher/thread/carrier.c")
 
     def symbol(self, name: str, source: str) -> Any:
         """A static symbol of ours, even if the program has one of the same name."""
@@ -62,17 +62,6 @@ class Runtime:
                 if self.states[int(slots[index]["state"])] != "ROUTINE_FREE":
                     yield Coroutine(self, slots[index], number << self.slot_bits | index)
 
-    def carrier_id(self, env: Any) -> Optional[int]:
-        """Under the launcher, the kernel thread that runs `env`."""
-        pointer = self.objfile.lookup_global_symbol("carrier_first").type
-        link = self.carriers.value()["first"]
-        while link:
-            carrier = (link.cast(gdb.lookup_type("char").pointer())
-                       - pointer.target()["link"].bitpos // 8).cast(pointer)
-            if carrier["env"] == env:
-                return int(carrier["id"])
-            link = link["next"]
-        return None
 
 
 def all_coroutines() -> List["Coroutine"]:
@@ -138,7 +127,9 @@ class Coroutine:
 
     def runs_on(self, thread: Any) -> bool:
         if self.runtime.carriers:
-            return bool(thread.ptid[1] == self.runtime.carrier_id(self.fields["env"]))
+            pointer = self.runtime.objfile.lookup_global_symbol("threads").type["leader"].type
+            carrier = self.fields["arg"].cast(pointer)["carrier"] if self.has("TASK") else None
+            return bool(carrier and thread.ptid[1] == carrier["id"])
         thread.switch()
         stack = self.stack()
         if stack and int(stack["low"]) <= int(gdb.newest_frame().read_register("sp")) < int(stack):

@@ -11,7 +11,6 @@
 
 struct fd_entry *fd_pages[FD_PAGES];
 uint32_t fd_epoch = 1;
-bool fd_calls_outlive_close;
 static unsigned pages_in_use;
 
 struct fd_entry *fd_entry_of(int fd)

@@ -3,6 +3,7 @@
 #define FD_FD_H
 
 #include "core/env.h"
+#include "core/host.h"
 
 /* An event wakes one reader and one writer, who each wake the next when they are done; and every
  * watcher, who takes nothing. */
@@ -53,7 +54,10 @@ extern INTERNAL struct fd_entry *fd_pages[FD_PAGES];
 extern INTERNAL uint32_t fd_epoch;
 
 /* Whether a blocked call outlives close, as on a thread, or fails with EBADF. */
-extern INTERNAL bool fd_calls_outlive_close;
+INLINE bool fd_calls_outlive_close(void)
+{
+    return env_host;
+}
 
 /* NULL if nothing was ever recorded near this number. */
 INLINE struct fd_entry *fd_find(int fd)

@@ -261,9 +261,13 @@ static struct watcher *watcher_get(env_t *env)
     return watcher;
 }
 
-void watch_open(env_t *env)
+bool watch_open(env_t *env)
 {
-    watcher_get(env);
+    if (watcher_is_open(watcher_get(env)))
+        return true;
+    if (env->poller)
+        watcher_end(env);
+    return false;
 }
 
 int watch_signal_fd(env_t *env)

@@ -12,8 +12,9 @@ enum { WATCH_HEARD_SHIFT = 16 };
 #define WATCH_RETRY_INTERVAL (5 * MILLISECOND)
 bool watch_arm(env_t *env, int fd, struct fd_entry *entry, uint32_t events);
 
-/* Opens the loop's descriptors now, rather than at its first wait for one. */
-void watch_open(env_t *env);
+/* Opens the loop's descriptors now, rather than at its first wait for one. Returns false if there
+ * are too few. */
+bool watch_open(env_t *env);
 
 /* The loop's signalfd, which has an event whenever a blocked signal arrives; or -1 if no descriptor
  * is left. Nobody reads it. */

@@ -67,6 +67,8 @@ struct patience {
 static long backlog_wait(struct blocking *blocking, void *hash, const char *what,
                          struct patience *patience)
 {
+    if (host_move_to_loop())
+        return 0;
     env_t *env = env_peek();
     struct backlog *backlog = backlog_of(hash);
     struct waiter *waiters = wait_scratch(env->current, 2 * sizeof *waiters);

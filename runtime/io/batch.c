@@ -8,7 +8,8 @@ static long batch_now(long number, int fd, struct mmsghdr *messages, unsigned co
     long error = broken_error(fd, fd_find(fd), number == SYS_sendmmsg ? OUT : IN);
     if (error)
         return error;
-    long done = sys_gate(fd, (long)messages, count, flags | MSG_DONTWAIT, 0, 0, number);
+    long done =
+        HOST_BRIEFLY(sys_gate(fd, (long)messages, count, flags | MSG_DONTWAIT, 0, 0, number));
     return io_note_messages(done, messages, number == SYS_sendmmsg);
 }
 

@@ -88,13 +88,19 @@ static long call_tracked(const struct sys_call *call)
     case SYS_perf_event_open:
     case SYS_userfaultfd:
     case SYS_io_uring_setup:
-        return io_note_new(sys_make(call));
+        return io_note_new(host_make(call));
     case SYS_accept:
     case SYS_accept4:
         io_listener_restore(fd);
-        return io_note_accepted(sys_make(call), fd, call->number == SYS_accept4 ? (int)arg[3] : 0);
+        return io_note_accepted(host_make(call), fd, call->number == SYS_accept4 ? (int)arg[3] : 0);
+    case SYS_recvmsg:
+    case SYS_sendmsg:
+        return io_note_message(host_make(call), (void *)arg[1], call->number == SYS_sendmsg);
+    case SYS_recvmmsg:
+    case SYS_sendmmsg:
+        return io_note_messages(host_make(call), (void *)arg[1], call->number == SYS_sendmmsg);
     default:
-        return sys_make(call);
+        return host_make(call);
     }
 }
 
@@ -110,9 +116,9 @@ static long positioned(enum direction direction, const long *arg, const struct i
 static long open_resolved(const struct sys_call *call)
 {
     struct stat status;
-    bool fifo =
-        !sys(newfstatat, call->arg[0], call->arg[1], &status, 0) && S_ISFIFO(status.st_mode);
-    return io_note_new(fifo ? helper_call(LANE_ENDLESS, "open", call, 0) : sys_make(call));
+    bool fifo = !env_host && !sys(newfstatat, call->arg[0], call->arg[1], &status, 0) &&
+                S_ISFIFO(status.st_mode);
+    return io_note_new(fifo ? helper_call(LANE_ENDLESS, "open", call, 0) : host_make(call));
 }
 
 /* Calls that wait for a descriptor. */

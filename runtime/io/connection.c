@@ -23,14 +23,14 @@ static bool is_listening(int fd, struct fd_entry *entry)
 }
 
 /* On a listener that only we can reach, nobody can take the connection between poll and accept. On
- * any other the losers would block, so O_NONBLOCK goes on and stays, hidden by our mark; or where
- * nothing would hide it, a helper is the one to block. */
+ * any other the losers would block, so O_NONBLOCK goes on and stays, hidden by our mark; but under
+ * a host the losers may block. */
 static long accept_attempt(int fd, struct fd_entry *entry, struct sys_call *call)
 {
     long result = -EAGAIN;
     call->arg[0] = fd;
-    if (io_all_threads_are_coroutines && !fd_is_sole(entry))
-        return events_now(fd, POLLIN) ? helper_call(LANE_ENDLESS, "accept", call, 0) : result;
+    if (env_host)
+        return events_now(fd, POLLIN) ? host_make(call) : result;
     static spin_t locks[64];
     spin_t *lock = &locks[(unsigned)fd % count_of(locks)];
     spin_take(lock);
@@ -59,7 +59,7 @@ long io_accept(int fd, struct sockaddr *address, socklen_t *length, int flags)
         return -ENOMEM;
     if (!entry || flags & ~(SOCK_NONBLOCK | SOCK_CLOEXEC) || is_nonblocking(fd, entry) ||
         !is_listening(fd, entry))
-        return io_note_accepted(sys_make(&call), fd, flags);
+        return io_note_accepted(host_make(&call), fd, flags);
     struct blocking blocking = blocking_begin(fd, entry, FD_READERS);
     long result;
     do
@@ -124,14 +124,14 @@ long io_connect(int fd, const struct sockaddr *address, socklen_t length)
         return -ENOMEM;
     enum kind kind = entry ? load_relaxed(&entry->kind) : KIND_PLAIN;
     if (!entry || (kind == KIND_PACKETS && socket_option(fd, SO_TYPE) != SOCK_SEQPACKET))
-        return sys_make(&call);
+        return HOST_BRIEFLY(sys_make(&call));
     /* A library whose connection has just been broken would send its request again on this one. */
     long result = kind_is_socket(kind) ? -wait_permit(env_peek(), "connect") : 0;
     if (is_cut_short(result))
         return fd_be_fair(env_peek(), fd) ? result : -EBADF;
     struct blocking blocking = blocking_begin(fd, entry, FD_WATCHERS);
     if (!blocking_start(&blocking, OUT))
-        return sys_make(&call);
+        return HOST_BRIEFLY(sys_make(&call));
     if (kind == KIND_TCP || socket_option(fd, SO_DOMAIN) != AF_UNIX)
         result = connect_by_handshake(&blocking, &call);
     else if ((result = unix_connect_try(fd, &call)) == -EAGAIN)

@@ -38,7 +38,7 @@ enum kind kind_of_file(int fd, const struct stat *status, int open_flags)
 enum kind kind_by_file_system(int fd)
 {
     struct statfs system;
-    if (sys(fstatfs, fd, &system))
+    if (HOST_BRIEFLY(sys(fstatfs, fd, &system)))
         return KIND_PLAIN;
     switch ((uint32_t)system.f_type) {
     case NFS_SUPER_MAGIC:
@@ -66,7 +66,7 @@ NOINLINE struct fd_entry *describe_anew(int fd)
 {
     struct stat status;
     /* closedir is not hooked, so a directory is not remembered. */
-    if (sys(fstat, fd, &status) || S_ISDIR(status.st_mode))
+    if (HOST_BRIEFLY(sys(fstat, fd, &status)) || S_ISDIR(status.st_mode))
         return NULL;
     struct fd_entry *entry = fd_entry_of(fd);
     if (!entry)

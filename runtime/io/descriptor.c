@@ -130,10 +130,10 @@ long io_close(int fd)
     if (!io_note_closing(fd))
         return -EBADF;
     struct linger linger = {0};
-    if (unlikely(load_relaxed(&linger_in_use)) && io_parks())
+    if (unlikely(load_relaxed(&linger_in_use)) && !env_host && io_parks())
         sys(getsockopt, fd, SOL_SOCKET, SO_LINGER, &linger, &(socklen_t){sizeof linger});
     long copy = linger.l_onoff && linger.l_linger ? sys(fcntl, fd, F_DUPFD_CLOEXEC, 0) : -1;
-    long result = sys(close, fd);
+    long result = HOST_BRIEFLY(sys(close, fd));
     if (copy < 0)
         return result;
     /* The number is free at once, and closing the last descriptor waits for the data to be taken.
@@ -172,12 +172,13 @@ long io_dup_onto(const struct sys_call *call)
     if (error)
         return error;
     io_note_closing(target);
-    return io_note_duplicate(sys_make(call), original);
+    return io_note_duplicate(HOST_BRIEFLY(sys_make(call)), original);
 }
 
 static long lock_record(int fd, int command, long argument)
 {
-    long result = sys(fcntl, fd, command == F_SETLKW ? F_SETLK : F_OFD_SETLK, argument);
+    long result =
+        HOST_BRIEFLY(sys(fcntl, fd, command == F_SETLKW ? F_SETLK : F_OFD_SETLK, argument));
     if (result != -EAGAIN && result != -EACCES)
         return result;
     return helper_call(LANE_ENDLESS, "file lock", &SYS_CALL(fcntl, fd, command, argument), 0);
@@ -195,7 +196,7 @@ long io_fcntl(int fd, int command, long argument)
     /* The program's own O_NONBLOCK must not look like ours. */
     if (command == F_SETFL && flags_are_ours(fd, (unsigned)argument))
         argument &= ~O_APPEND;
-    long result = sys(fcntl, fd, command, argument);
+    long result = host_make(&SYS_CALL(fcntl, fd, command, argument));
     if (command == F_DUPFD || command == F_DUPFD_CLOEXEC)
         return io_note_duplicate(result, fd);
     if (command == F_SETFL && entry && !result) {
@@ -217,7 +218,7 @@ long io_ioctl(int fd, unsigned long request, void *argument)
     if (io_ioctl_waits(request) && io_parks())
         return helper_call(LANE_ENDLESS, "terminal", &SYS_CALL(ioctl, fd, request, argument), 0);
     if ((unsigned)request != FIONBIO)
-        return sys(ioctl, fd, request, argument);
+        return host_make(&SYS_CALL(ioctl, fd, request, argument));
     struct fd_entry *entry = fd_find(fd);
     if (!entry || !fd_is_sole(entry))
         io_listener_restore(fd);

@@ -24,7 +24,7 @@ long io_disk_call(const char *what, const struct sys_call *call)
 static long from_disk(int fd, const struct request *request)
 {
     struct stat status;
-    if (!sys(fstat, fd, &status) && kind_of_file(fd, &status, 0) < KIND_FILE)
+    if (!HOST_BRIEFLY(sys(fstat, fd, &status)) && kind_of_file(fd, &status, 0) < KIND_FILE)
         return WRONG_KIND;
     int count;
     struct sys_call call = request_call(request, fd, 0, &count);
@@ -41,7 +41,7 @@ long file_transfer(int fd, struct fd_entry *entry, struct request *request)
     do {
         int count;
         struct sys_call call = request_call(request, fd, reading ? RWF_NOWAIT : 0, &count);
-        result = sys_make(&call);
+        result = HOST_BRIEFLY(sys_make(&call));
         if (reading && (result == -EAGAIN || (!result && nowait_ended_early(fd, call.arg[3])))) {
             result = from_disk(fd, request);
         } else if (reading && (result == -EOPNOTSUPP || result == -ENOSYS) && !request->flags) {
@@ -59,14 +59,14 @@ long io_openat(int directory, const char *path, int flags, mode_t mode)
     struct sys_call call = SYS_CALL(openat, directory, path, flags, mode);
     struct stat status;
     /* Opening one end of a FIFO waits for the other. */
-    bool may_wait = !(flags & (O_NONBLOCK | O_DIRECTORY | O_PATH | O_EXCL | O_RDWR));
+    bool may_wait = !env_host && !(flags & (O_NONBLOCK | O_DIRECTORY | O_PATH | O_EXCL | O_RDWR));
     long error = may_wait ? sys(newfstatat, directory, path, &status, 0) : -EINVAL;
     /* That is open's answer too, and saves walking the path again. */
     if ((error == -ENOENT || error == -ENOTDIR) && !(flags & (O_CREAT | O_NOFOLLOW)))
         return error;
     bool known = !error;
     long fd = known && S_ISFIFO(status.st_mode) ? helper_call(LANE_ENDLESS, "open", &call, 0)
-                                                : sys_make(&call);
+                                                : host_make(&call);
     struct fd_entry *entry = io_note_new(fd) >= 0 && known ? fd_entry_of((int)fd) : NULL;
     if (entry)
         store_relaxed(&entry->kind, kind_of_file((int)fd, &status, flags));
@@ -75,7 +75,7 @@ long io_openat(int directory, const char *path, int flags, mode_t mode)
 
 long io_flock(int fd, int operation)
 {
-    long result = sys(flock, fd, operation | LOCK_NB);
+    long result = HOST_BRIEFLY(sys(flock, fd, operation | LOCK_NB));
     if (result != -EAGAIN || operation & LOCK_NB)
         return result;
     return helper_call(LANE_ENDLESS, "file lock", &SYS_CALL(flock, fd, operation), 0);

@@ -10,8 +10,6 @@
 #include <fcntl.h>
 #include <linux/futex.h>
 
-bool io_all_threads_are_coroutines;
-
 /* Programs often leave out FUTEX_PRIVATE_FLAG for ordinary memory. If in doubt, the answer is no.
  */
 static bool memory_is_private(const uint32_t *word)
@@ -69,7 +67,7 @@ static long futex_wake(uint32_t *word, int private, uint32_t mask, int count)
         return -EINVAL;
     count = max_of(count, 1);
     int woken = parked_wake(word, mask, count);
-    if (woken == count || (private && io_all_threads_are_coroutines))
+    if (woken == count || (private && env_host))
         return woken;
     long more = sys(futex, word, FUTEX_WAKE_BITSET | private, count - woken, NULL, NULL, mask);
     return more < 0 && !woken ? more : woken + max_of(more, 0);
@@ -84,9 +82,9 @@ long io_futex(uint32_t *word, int operation, uint32_t value, const struct timesp
         return sys_make(&call);
     switch (operation & FUTEX_CMD_MASK) {
     case FUTEX_WAIT:
-        return io_parks() ? futex_wait(&call, ADDRESS_ANY) : sys_make(&call);
+        return io_parks() ? futex_wait(&call, ADDRESS_ANY) : host_make(&call);
     case FUTEX_WAIT_BITSET:
-        return io_parks() ? futex_wait(&call, value3) : sys_make(&call);
+        return io_parks() ? futex_wait(&call, value3) : host_make(&call);
     case FUTEX_WAKE:
         return futex_wake(word, private, ADDRESS_ANY, (int)value);
     case FUTEX_WAKE_BITSET:
@@ -108,7 +106,7 @@ long io_futex(uint32_t *word, int operation, uint32_t value, const struct timesp
         return count;
     }
     default:
-        return sys_make(&call);
+        return host_make(&call);
     }
 }
 

@@ -16,8 +16,7 @@ void interrupt_prepare(void)
 {
     static spin_t lock;
     struct action present;
-    if (io_all_threads_are_coroutines || kernel_action(SIGNAL_INTERRUPT, NULL, &present) ||
-        present.handler == on_signal)
+    if (env_host || kernel_action(SIGNAL_INTERRUPT, NULL, &present) || present.handler == on_signal)
         return;
     spin_take(&lock);
     if (libc_action.handler != present.handler)

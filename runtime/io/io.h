@@ -9,6 +9,7 @@
 
 #include "base/sys.h"
 #include "core/env.h"
+#include "core/host.h"
 
 #include <sys/epoll.h>
 #include <sys/resource.h>
@@ -21,10 +22,6 @@ INLINE bool io_parks(void)
     env_t *env = env_peek();
     return env && env->current->hooks;
 }
-
-/* Set by the preload library. No kernel thread then waits on a private futex; and other processes
- * have no hooks, which could hide a flag of ours. */
-extern INTERNAL bool io_all_threads_are_coroutines;
 
 /* io/calls.c: any system call by number. Safe with hooks off, and then blocks the thread. */
 long io_call(const struct sys_call *call);

@@ -75,7 +75,7 @@ static long multiplex_run(struct multiplex *self, routine_t *co, int64_t deadlin
         size_t closed = 0;
         error = fds_wait(co->env, interest->fds, interest->count + 1, self->what,
                          min_of(until, deadline), &closed);
-        if (error == EBADF && closed < interest->count && !fd_calls_outlive_close) {
+        if (error == EBADF && closed < interest->count && !fd_calls_outlive_close()) {
             result = -EBADF;
             break;
         }

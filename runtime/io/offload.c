@@ -80,6 +80,8 @@ static long call_perform(struct call_job *job, const char *what)
 NOINLINE long helper_call(enum lane lane, const char *what, const struct sys_call *call,
                           int vector_count)
 {
+    if (env_host)
+        return env_host->call(call, true);
     routine_t *co = routine_peek();
     char *frames = (char *)round_up((uintptr_t)__builtin_dwarf_cfa(), 16);
     size_t size = co->flags & ROUTINE_SHARED ? (char *)routine_stack(co) - frames : 0;

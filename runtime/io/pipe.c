@@ -95,10 +95,10 @@ static long attempt_polled(int fd, struct fd_entry *entry, const struct request 
     int count;
     struct sys_call call = request_call(request, fd, 0, &count);
     if (is_nonblocking(fd, entry))
-        return sys_make(&call);
+        return host_make(&call);
     enum direction direction = request->direction;
     bool terminal = load_relaxed(&entry->kind) == KIND_TERMINAL;
-    bool may_stop = terminal && !io_all_threads_are_coroutines;
+    bool may_stop = terminal && !env_host;
     int64_t patience = entry_knows(entry, KNOWN_CONTESTED) ? SHORT_PATIENCE : FIRST_PATIENCE;
     for (; events_now(fd, direction == IN ? POLLIN : POLLOUT); patience *= 2) {
         if (patience > MOST_PATIENCE)
@@ -109,7 +109,7 @@ static long attempt_polled(int fd, struct fd_entry *entry, const struct request 
         if (result == -EIO && may_stop && !(result = job_control(fd)))
             may_stop = false;
         /* The preload library may have a SIGTTIN to deliver, and then makes the call again. */
-        else if (result != -ERESTART || (terminal && io_all_threads_are_coroutines))
+        else if (result != -ERESTART || (terminal && env_host))
             return result;
     }
     return call_despite_poll(fd, entry, direction, &call);
@@ -121,7 +121,7 @@ static long attempt(int fd, struct fd_entry *entry, const struct request *reques
     if (!entry_knows(entry, refuses)) {
         int count;
         struct sys_call call = request_call(request, fd, RWF_NOWAIT, &count);
-        long result = nowait_is_checked() ? sys_make(&call) : -EOPNOTSUPP;
+        long result = nowait_is_checked() ? HOST_BRIEFLY(sys_make(&call)) : -EOPNOTSUPP;
         /* ENOSYS is qemu-user's answer. */
         if (result != -EOPNOTSUPP && result != -ENOSYS)
             return result;

@@ -10,6 +10,7 @@
 /* Even no time at all lets the others run, as it does on threads. Returns 0 or -errno. */
 INLINE long sleep_until(int64_t deadline)
 {
+    host_move_to_loop();
     int error = wait_until(env_peek(), "sleep", max_of(deadline, 1));
     return wait_timed_out(routine_peek(), error) ? 0 : -error;
 }

@@ -26,7 +26,7 @@ static NOINLINE long read_if_ended(const struct sys_call *call)
 /* `flags` are the call's, and lack MSG_DONTWAIT only after try_may_hide_end. */
 INLINE long make(const struct sys_call *call, int flags)
 {
-    return flags & MSG_DONTWAIT ? sys_make(call) : read_if_ended(call);
+    return flags & MSG_DONTWAIT ? HOST_BRIEFLY(sys_make(call)) : read_if_ended(call);
 }
 
 static NOINLINE long attempt_vector(int fd, struct request *request, int flags)
@@ -36,7 +36,7 @@ static NOINLINE long attempt_vector(int fd, struct request *request, int flags)
     struct msghdr *theirs = request->by_message ? request->message : NULL;
     ours.msg_iovlen = count;
     if (request->direction == OUT)
-        return sys(sendmsg, fd, theirs && !request->done ? theirs : &ours, flags);
+        return HOST_BRIEFLY(sys(sendmsg, fd, theirs && !request->done ? theirs : &ours, flags));
     if (theirs && !request->done) {
         if (flags & MSG_WAITALL || load_relaxed(&low_water_in_use))
             request->control_size = theirs->msg_controllen;
@@ -225,7 +225,7 @@ long socket_read(int fd, void *buffer, size_t size, struct fd_entry *entry, bool
         result = blocking_wait(&blocking, IN, "read", false);
     /* Even after that wait has failed: it has not shown that there is no data. */
     while (result != -EBADF) {
-        long size_read = sys(recvfrom, use->fd, buffer, size, MSG_DONTWAIT);
+        long size_read = HOST_BRIEFLY(sys(recvfrom, use->fd, buffer, size, MSG_DONTWAIT));
         if (try_may_hide_end(use, size_read))
             size_read = read_if_ended(&SYS_CALL(recvfrom, use->fd, buffer, size));
         if (size_read > 0 && (size_t)size_read < size && drains)

@@ -91,7 +91,7 @@ static long attempt(const struct sys_call *call, const struct ends *ends, int bl
                     const struct fd_entry *sink)
 {
     if (blocker < 0)
-        return sys_make(call);
+        return HOST_BRIEFLY(sys_make(call));
     if (blocker == IN && source_is_idle(call, sink))
         return -EAGAIN;
     long result = call_on_trial(call, 0);
@@ -119,7 +119,7 @@ long io_splice(const struct sys_call *original)
             return error;
     }
     if (!can_wait(entries[IN]) && !can_wait(entries[OUT]))
-        return entries[IN] && entries[OUT] ? io_disk_call("sendfile", &call) : sys_make(&call);
+        return entries[IN] && entries[OUT] ? io_disk_call("sendfile", &call) : host_make(&call);
 
     /* SPLICE_F_NONBLOCK covers the pipe. Any other end that can wait needs a trial. */
     bool pipes_wait = ends.flags_arg < 0 || !(call.arg[ends.flags_arg] & SPLICE_F_NONBLOCK);

@@ -39,7 +39,7 @@ NOINLINE long plain_transfer(int fd, const struct request *request)
 {
     int count;
     struct sys_call call = request_call(request, fd, 0, &count);
-    return sys_make(&call);
+    return host_make(&call);
 }
 
 static bool vector_is_empty(const struct iovec *vector, int count)
@@ -114,7 +114,7 @@ NOINLINE long read_generally(int fd, void *buffer, size_t size)
 
 INLINE long socket_read_now(int fd, void *buffer, size_t size)
 {
-    long result = sys(recvfrom, fd, buffer, size, MSG_DONTWAIT);
+    long result = HOST_BRIEFLY(sys(recvfrom, fd, buffer, size, MSG_DONTWAIT));
     return likely(result != -ENOTSOCK) ? result : read_generally(fd, buffer, size);
 }
 
@@ -142,7 +142,7 @@ static NOINLINE long write_rest(int fd, struct request *request, long sent)
 INLINE long write_bytes(int fd, const void *buffer, size_t size, int flags, bool for_socket)
 {
     struct fd_entry *entry = everyday_socket(fd);
-    long sent = entry ? sys(sendto, fd, buffer, size, flags | MSG_DONTWAIT) : -EAGAIN;
+    long sent = entry ? HOST_BRIEFLY(sys(sendto, fd, buffer, size, flags | MSG_DONTWAIT)) : -EAGAIN;
     if (likely(sent == (long)size) ||
         (entry && sent != -ENOTSOCK && (flags & MSG_DONTWAIT || is_surely_nonblocking(entry))))
         return sent;
@@ -245,6 +245,7 @@ long io_sendmsg(int fd, const struct msghdr *message, int flags)
 {
     struct fd_entry *entry = everyday_socket(fd);
     if (entry && is_surely_nonblocking(entry))
-        return io_note_message(sys(sendmsg, fd, message, flags | MSG_DONTWAIT), message, true);
+        return io_note_message(HOST_BRIEFLY(sys(sendmsg, fd, message, flags | MSG_DONTWAIT)),
+                               message, true);
     return message_call(fd, OUT, (struct msghdr *)message, flags);
 }

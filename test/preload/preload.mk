@@ -29,7 +29,7 @@ test-launcher: $(PRELOAD_TEST)-launcher $(LAUNCHER)
 
 $(PRELOAD_TEST): $(call test_objects,preload) | $(addprefix $(PRELOAD_PROGRAMS)/,plugin.so signal_state)
 $(PRELOAD_TEST)-corun: $(call test_objects,preload/corun) $(PRELOAD_SUPPORT) \
-	$(call objects,launcher/entry/x86.c) \
+	$(call objects,launcher/libc/x86.c) \
 	| $(addprefix $(PRELOAD_PROGRAMS)/,crowd guarded lone_change)
 $(PRELOAD_TEST)-launcher: $(call test_objects,preload/launcher) $(PRELOAD_SUPPORT) \
 	$(call objects,launcher/command/machine.c) | $(addprefix $(PRELOAD_PROGRAMS)/,plugin.so \

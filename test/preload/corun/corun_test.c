@@ -90,13 +90,11 @@ static const char *const lone_changes[] = {
     "capset", "unshare",   "setns",     "seccomp",   "landlock_restrict_self",
 };
 
-TEST_LOOP(a_change_by_one_thread_alone_stops_the_program, COUNT(lone_changes))
+TEST_LOOP(a_thread_can_change_its_own_rights, COUNT(lone_changes))
 {
     const char *call = lone_changes[_i];
     skip_unless(shell("\"$PROGRAMS/lone_change\" %s", call)->status != 1,
                 "root, and a kernel that has the call");
     const struct outcome *outcome = shell(CORUN "\"$PROGRAMS/lone_change\" %s", call);
-    ck_assert_msg(outcome->status != 0 && strstr(outcome->output, call) &&
-                      !strstr(outcome->output, "went on"),
-                  "%s: status %d, output \"%s\"", call, outcome->status, outcome->output);
+    expect_outcome(outcome, 0, "went on");
 }

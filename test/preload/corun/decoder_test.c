@@ -1,5 +1,5 @@
 /* The instruction decoder, against objdump, over all of this machine's libc. */
-#include "launcher/entry/x86.h"
+#include "launcher/libc/x86.h"
 #include "test/preload/support.h"
 
 #include <dlfcn.h>

@@ -21,8 +21,8 @@ TEST(bad_usage_is_explained)
 TEST(jobs_have_every_spelling)
 {
     expect("for jobs in '' '-j 2' -j3 --jobs=4 '--jobs 1024'; do\n"
-           "    corun $jobs printenv CORUN_JOBS; done | xargs",
-           0, "1 2 3 4 1024\n");
+           "    corun $jobs printenv CORUN_JOBS || echo none; done | xargs",
+           0, "none 2 3 4 1024\n");
 }
 
 static const char *const bad_jobs[] = {"0", "-1", "1025", "", "two", "2x", " 2", "4294967298"};

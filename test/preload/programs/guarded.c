@@ -82,7 +82,11 @@ int main(int argc, char **argv)
 {
     long count = argc > 2 ? atol(argv[2]) : 0;
     require(count > 0 && count <= MOST, "bad count");
-    require(strcmp(argv[1], "old") != 0 || refuse_guard_advice(), "no seccomp");
+    /* A process that installs a filter itself runs on kernel threads, so this one inherits it. */
+    if (strcmp(argv[1], "old") == 0) {
+        argv[1] = "new";
+        require(refuse_guard_advice() && !execv("/proc/self/exe", argv), "no seccomp");
+    }
     victim = argc > 3 ? &members[atol(argv[3])] : NULL;
     setrlimit(RLIMIT_CORE, &(struct rlimit){0});
     sem_init(&arrived, 0, 0);

@@ -1,6 +1,6 @@
 /* corun --stats. */
-#ifndef LAUNCHER_ENTRY_STATS_H
-#define LAUNCHER_ENTRY_STATS_H
+#ifndef LAUNCHER_THREAD_STATS_H
+#define LAUNCHER_THREAD_STATS_H
 
 #include "base/compiler.h"
 
@@ -16,6 +16,13 @@ INLINE void stats_count_trap(long number)
 {
     if (stats.wanted)
         fetch_add(&stats.traps[min_of((unsigned long)number, STATS_CALLS - 1)], 1);
+}
+
+/* The caller holds threads.lock. */
+INLINE void stats_count_thread(size_t alive)
+{
+    stats.threads_made++;
+    stats.peak = max_of(stats.peak, alive);
 }
 
 /* Prints them once, if they are wanted. */

@@ -1,4 +1,4 @@
-#include "launcher/entry/x86.h"
+#include "launcher/libc/x86.h"
 
 /* What follows each opcode, after the opcode maps in volume 2 of Intel's manual:
  *

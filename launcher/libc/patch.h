@@ -1,8 +1,8 @@
 /* Rewriting libc's code. A trap costs a microsecond or two, so after its first one a system call
  * site jumps to a stub that enters the trampoline. Where that is forbidden, the trap still serves.
  */
-#ifndef LAUNCHER_ENTRY_PATCH_H
-#define LAUNCHER_ENTRY_PATCH_H
+#ifndef LAUNCHER_LIBC_PATCH_H
+#define LAUNCHER_LIBC_PATCH_H
 
 #include "base/compiler.h"
 
@@ -11,10 +11,12 @@
 /* Replaces `size` bytes of code that nobody is running. False if that is forbidden. */
 bool code_write(char *code, const void *bytes, size_t size);
 
-/* The process must still have one kernel thread. */
-void patch_prepare(void);
-/* A sandbox might punish the attempt. */
-void patch_stop(void);
+/* Rewritten sites will jump to `entry`. The process must still have one kernel thread. */
+void patch_prepare(void (*entry)(void));
+
+/* Puts every site back as it was, and then rewrites for good those whose number may be wanted, to
+ * jump to `entry` on any kernel thread. Nobody may be running libc's code. */
+void patch_keep_only(bool (*is_wanted)(long number), void (*entry)(void));
 
 /* Around fork, whose child must not find a site half rewritten. */
 void patch_hold(void);

@@ -1,6 +1,6 @@
 /* Decodes as much of an x86-64 instruction as is needed to step over it, or to move it. */
-#ifndef LAUNCHER_ENTRY_X86_H
-#define LAUNCHER_ENTRY_X86_H
+#ifndef LAUNCHER_LIBC_X86_H
+#define LAUNCHER_LIBC_X86_H
 
 #include "base/compiler.h"
 

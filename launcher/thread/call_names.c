@@ -1,5 +1,5 @@
 /* The names of x86-64's system calls, in the order of their numbers. */
-#include "launcher/entry/call_names.h"
+#include "launcher/thread/call_names.h"
 
 #include "base/compiler.h"
 

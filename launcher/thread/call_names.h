@@ -1,5 +1,5 @@
-#ifndef LAUNCHER_ENTRY_CALL_NAMES_H
-#define LAUNCHER_ENTRY_CALL_NAMES_H
+#ifndef LAUNCHER_THREAD_CALL_NAMES_H
+#define LAUNCHER_THREAD_CALL_NAMES_H
 
 /* The name of a system call, or "unknown". */
 const char *call_name(long number);

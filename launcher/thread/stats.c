@@ -1,8 +1,8 @@
-#include "launcher/entry/stats.h"
+#include "launcher/thread/stats.h"
 
 #include "base/log.h"
 #include "core/env.h"
-#include "launcher/entry/call_names.h"
+#include "launcher/thread/call_names.h"
 
 #include <inttypes.h>
 

@@ -1,7 +1,6 @@
-#include "launcher/entry/libc.h"
+#include "launcher/libc/libc.h"
 
 #include "base/object.h"
-#include "launcher/entry/entry.h"
 
 #include <cpuid.h>
 #include <elf.h>
@@ -74,6 +73,13 @@ bool libc_has_code(const void *code, size_t size)
            size <= text_end - (uintptr_t)code;
 }
 
+const uint8_t *libc_function(size_t index)
+{
+    return functions && index < functions->count
+               ? (const uint8_t *)functions + functions->sorted[index].function
+               : NULL;
+}
+
 const uint8_t *libc_function_at(const void *code)
 {
     if (!functions || !libc_has_code(code, 1))
@@ -81,7 +87,7 @@ const uint8_t *libc_function_at(const void *code)
     const uint8_t *found = NULL;
     for (size_t low = 0, high = functions->count; low < high;) {
         size_t middle = (low + high) / 2;
-        const uint8_t *function = (const uint8_t *)functions + functions->sorted[middle].function;
+        const uint8_t *function = libc_function(middle);
         if (function <= (const uint8_t *)code) {
             found = function;
             low = middle + 1;

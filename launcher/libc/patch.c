@@ -4,12 +4,12 @@
  *
  * Every other instruction stays where it was, the `syscall` too. So it does not matter who jumps to
  * one, or which of them another thread is about to run. Such a thread traps, as before. */
-#include "launcher/entry/patch.h"
+#include "launcher/libc/patch.h"
 
 #include "base/spinlock.h"
 #include "base/sys.h"
-#include "launcher/entry/libc.h"
-#include "launcher/entry/x86.h"
+#include "launcher/libc/libc.h"
+#include "launcher/libc/x86.h"
 #include "launcher/thread/thread.h"
 
 #include <linux/membarrier.h>
@@ -32,10 +32,11 @@ enum {
 };
 
 struct stub {
-    uint8_t code[MAX_COPIED + 48];
-    const uint8_t *start; /* the instruction that it replaces */
-    uint8_t copied;       /* the bytes from there to the `syscall` */
-    uint8_t inside;       /* the offset in `code` at which entry_outside has been cleared */
+    uint8_t code[MAX_COPIED + 36];
+    const uint8_t *start;                         /* the instruction that it replaces */
+    uint8_t copied;                               /* the bytes from there to the `syscall` */
+    uint8_t replaced[X86_LONGEST], replaced_size; /* that instruction's bytes */
+    uint8_t inside; /* the offset in `code` at which entry_outside has been cleared */
 } __attribute__((aligned(CACHE_LINE)));
 
 const void *patch_libc_syscall;
@@ -46,7 +47,11 @@ static struct stub stubs[MAX_SITES] __attribute__((aligned(PAGE)));
 static size_t stub_count;
 /* A hash set of the sites that have been examined, since some of them keep trapping. */
 static const uint8_t *examined[MAX_SITES];
+static size_t examined_count;
 static bool stopped;
+/* Stubs jump here. With `for_all`, they do so even while entry_outside is clear. */
+static void (*trampoline)(void);
+static bool for_all;
 static spin_t lock;
 
 /* == Writing code == */
@@ -153,15 +158,19 @@ static const struct stub *stub_make(const uint8_t *start, const uint8_t *site)
 {
     struct stub *stub = &stubs[stub_count++], made = {.start = start, .copied = site - start};
     struct assembly assembly = {stub->code, made.code, 0};
+    made.replaced_size = x86_decode(start).size;
+    memcpy(made.replaced, start, made.replaced_size);
     while (assembly.size < made.copied)
         emit_copy(&assembly, start + assembly.size);
     /* Our own code, and a kernel thread that is not ours, make the real call. */
-    emit_on_outside(&assembly, "\x64\x80\x3c\x25");                /* cmpb */
-    emit_relative(&assembly, "\x0f\x84", site);                    /* je */
+    if (!for_all) {
+        emit_on_outside(&assembly, "\x64\x80\x3c\x25"); /* cmpb */
+        emit_relative(&assembly, "\x0f\x84", site);     /* je */
+    }
     emit_relative(&assembly, "\x48\x8d\x0d", site + SYSCALL_SIZE); /* lea ..., %rcx */
     emit_on_outside(&assembly, "\x64\xc6\x04\x25");                /* movb */
     made.inside = assembly.size;
-    emit_relative(&assembly, "\xe9", (const void *)entry_trampoline); /* jmp */
+    emit_relative(&assembly, "\xe9", (const void *)trampoline); /* jmp */
     return code_write((char *)stub, &made, sizeof made) ? stub : NULL;
 }
 
@@ -252,7 +261,6 @@ static const uint8_t **slot_of(const uint8_t *site)
 
 void patch_site(const uint8_t *site)
 {
-    static size_t examined_count;
     if (!libc_has_code(site, SYSCALL_SIZE) || load_relaxed(&stopped) || load_relaxed(slot_of(site)))
         return;
     spin_take(&lock);
@@ -260,14 +268,50 @@ void patch_site(const uint8_t *site)
     if (!stopped && !*slot) {
         store_relaxed(slot, site);
         bool in_reach = labs((intptr_t)site - (intptr_t)stubs) < INT32_MAX - MAX_LIBC_SIZE;
-        store_relaxed(&stopped,
-                      !in_reach || !site_rewrite(site) || ++examined_count == MAX_SITES - 1);
+        store_relaxed(&stopped, !in_reach || !site_rewrite(site) ||
+                                    ++examined_count == MAX_SITES - 1 || stub_count == MAX_SITES);
     }
     spin_drop(&lock);
 }
 
-void patch_prepare(void)
+/* Rewrites every site of a function that is syscall(), or that loads a wanted number. */
+static void function_patch(const uint8_t *begin, const uint8_t *end, bool (*is_wanted)(long))
 {
+    enum { MOVE_TO_REGISTER = 0xb8, MOVE_SIZE = 5 };
+    bool wanted = begin == patch_libc_syscall;
+    if (!libc_has_code(begin, end - begin) || !memmem(begin, end - begin, "\x0f\x05", SYSCALL_SIZE))
+        return;
+    for (int pass = 0; pass < 2; pass++) {
+        size_t size;
+        for (const uint8_t *at = begin; at < end && (size = size_at(at)); at += size) {
+            const uint8_t *move = at + size - MOVE_SIZE;
+            uint32_t number = 0;
+            if ((size == MOVE_SIZE || size == MOVE_SIZE + 1) && (*move & ~7) == MOVE_TO_REGISTER) {
+                memcpy(&number, move + 1, sizeof number);
+                wanted |= is_wanted(number);
+            }
+            if (pass && wanted && !memcmp(at, "\x0f\x05", SYSCALL_SIZE))
+                patch_site(at);
+        }
+    }
+}
+
+void patch_keep_only(bool (*is_wanted)(long number), void (*entry)(void))
+{
+    for (size_t i = stub_count; i--;)
+        code_write((char *)stubs[i].start, stubs[i].replaced, stubs[i].replaced_size);
+    memset(examined, 0, sizeof examined);
+    examined_count = 0;
+    trampoline = entry;
+    for_all = true;
+    for (size_t i = 0; libc_function(i + 1); i++)
+        function_patch(libc_function(i), libc_function(i + 1), is_wanted);
+    stopped = true;
+}
+
+void patch_prepare(void (*entry)(void))
+{
+    trampoline = entry;
     libc_examine();
     /* This is quick only while the process has one kernel thread. */
     if (!stopped)
@@ -281,13 +325,6 @@ void patch_hold(void)
 
 void patch_release(void)
 {
-    spin_drop(&lock);
-}
-
-void patch_stop(void)
-{
-    spin_take(&lock);
-    store_relaxed(&stopped, true);
     spin_drop(&lock);
 }
 

@@ -1,7 +1,7 @@
 /* A thread's folder in /proc, which the kernel does not have. Its name and state are its own; for
  * the rest, the process's first kernel thread stands in. */
-#ifndef LAUNCHER_THREAD_PROC_H
-#define LAUNCHER_THREAD_PROC_H
+#ifndef LAUNCHER_PROCESS_PROC_H
+#define LAUNCHER_PROCESS_PROC_H
 
 #include "base/sys.h"
 

@@ -1,7 +1,7 @@
-#include "launcher/thread/proc.h"
+#include "launcher/process/proc.h"
 
 #include "io/io.h"
-#include "launcher/process/security.h"
+#include "launcher/loop/bind.h"
 #include "launcher/thread/identity.h"
 #include "launcher/thread/probe.h"
 
@@ -75,17 +75,21 @@ static NOINLINE long proc_call(struct sys_call *call, long *path_arg, int open_f
     char *rest = (char *)path + strlen("/proc/thread-self");
     long id = own ? thread_self->id
                   : strtol(task ? task + strlen("/task/") : path + strlen("/proc/"), &rest, 10);
-    if (open_flags > 0 && (open_flags & O_ACCMODE) != O_RDONLY && strstr(path, "/attr/"))
-        security_require_alone("a write to /proc/self/attr");
-    if (id > INT_MAX || identity_real_id(id) != threads.process_id)
+    if (open_flags > 0 && (open_flags & O_ACCMODE) != O_RDONLY && strstr(path, "/attr/")) {
+        long error = thread_require_own(BIND_RIGHTS);
+        if (error)
+            return error;
+    }
+    int kernel_id = id > INT_MAX ? 0 : thread_kernel_id(id);
+    if (id > INT_MAX || (id != threads.process_id && kernel_id == id))
         return io_call(call);
     if (open_flags >= 0 && !strcmp(rest, "/comm") && (own || task))
         return name_open((int)id, open_flags);
     if (open_flags >= 0 && !strcmp(rest, "/stat") && (own || task))
         return stat_open((int)id, open_flags);
     char real[128];
-    if (id != threads.process_id && snprintf(real, sizeof real, "/proc/self/task/%d%s",
-                                             threads.process_id, rest) < (int)sizeof real)
+    if (id != threads.process_id &&
+        snprintf(real, sizeof real, "/proc/self/task/%d%s", kernel_id, rest) < (int)sizeof real)
         *path_arg = (long)real;
     return io_call(call);
 }
@@ -94,7 +98,14 @@ long proc_path_call(struct sys_call *call)
 {
     long *path_arg = &call->arg[call->number != SYS_open];
     const char *path = (const char *)*path_arg;
-    if (likely(!path || !probe_read(path, 1) || strncmp(path, "/proc/", strlen("/proc/")) != 0))
+    if (unlikely(!path || !probe_read(path, 1)))
+        return sys_make(call);
+    /* A program that has opened /proc may name its security attributes from there. */
+    if (unlikely(!strncmp(path, "thread-self/attr/", strlen("thread-self/attr/")))) {
+        long error = thread_require_own(BIND_RIGHTS);
+        return error ? error : io_call(call);
+    }
+    if (likely(strncmp(path, "/proc/", strlen("/proc/")) != 0))
         return io_call(call);
     bool opens = call->number == SYS_open || call->number == SYS_openat;
     long flags = opens ? path_arg[1] & INT_MAX : -1;

@@ -1,0 +1,27 @@
+/* Putting the whole process back on kernel threads. That happens when it does something that corun
+ * cannot follow, and when no thread is left that could share a carrier.
+ *
+ * Every thread is bound, and then gives its kernel thread all that we had kept for it. From then on
+ * no call is caught, but for those of entry/native.c. */
+#ifndef LAUNCHER_PROCESS_DISSOLVE_H
+#define LAUNCHER_PROCESS_DISSOLVE_H
+
+#include "launcher/thread/thread.h"
+
+/* The caller's call must end with this result: -ENOMEM if there are too few kernel threads, or one
+ * that has it made again natively. A `reason` is printed, and keeps the process native for good. */
+long dissolve_begin(const char *reason);
+
+INLINE bool dissolve_is_due(void)
+{
+    return !load_relaxed(&threads.ordinary);
+}
+
+/* Each thread calls this on its own carrier when that is true, and is then no thread of ours. One
+ * of them calls finish(reason) while the others wait. */
+void dissolve_join(void (*finish)(const char *reason));
+
+/* After that, this returns the caller's record if it has an invented id, or else NULL. */
+struct thread *dissolved_thread(void);
+
+#endif
