@@ -259,7 +259,7 @@ long fds_poll_now(struct pollfd *fds, size_t count)
 static bool all_drained(env_t *env, const struct pollfd *fds, size_t count)
 {
     struct fd_entry *entry = count == 1 && fds && fds->events == POLLIN ? fd_find(fds->fd) : NULL;
-    return entry && fd_is_sole(entry) && !load_relaxed(&env->current->alerts) &&
+    return entry && fd_is_exclusive(entry) && !load_relaxed(&env->current->alerts) &&
            watch_is_drained(env, fds->fd, entry);
 }
 
@@ -269,7 +269,7 @@ static bool revents_from_event(const routine_t *co, struct pollfd *fd)
 {
     /* The registration of a shared file can outlive its number. */
     const struct fd_entry *entry = fd_find(fd->fd);
-    if (!co->hooks || !entry || !fd_is_sole(entry))
+    if (!co->hooks || !entry || !fd_is_exclusive(entry))
         return false;
     const struct waiter *waiter = co->wait->scratch;
     uint32_t heard = (uint32_t)(uintptr_t)waiter->data >> WATCH_HEARD_SHIFT;

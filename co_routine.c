@@ -28,7 +28,7 @@ static int attr_apply(env_t *env, routine_t *co, const stCoRoutineAttr_t *attr)
         attr->flags & ~KNOWN_FLAGS)
         return EINVAL;
     if (attr->stack_size)
-        co->grade = stack_grade_for(attr->stack_size);
+        co->size_class = stack_size_class(attr->stack_size);
     if (attr->flags & CO_MEASURE_STACK)
         co->flags |= ROUTINE_MEASURED;
     int error = attr->name ? extra_set_name(co, attr->name) : 0;
@@ -44,12 +44,12 @@ static COLD int routine_unmake(env_t *env, routine_t *co, int error)
     return error;
 }
 
-int routine_new(env_t *env, env_t *home, const stCoRoutineAttr_t *attr, unsigned grade,
+int routine_new(env_t *env, env_t *home, const stCoRoutineAttr_t *attr, unsigned size_class,
                 routine_t **out)
 {
     if (unlikely(!env->spare) && !table_refill(env))
         return ENOMEM;
-    routine_t *co = routine_new_plainly(env, home, grade);
+    routine_t *co = routine_new_fast(env, home, size_class);
     int error = attr ? attr_apply(env, co, attr) : 0;
     if (unlikely(error))
         return routine_unmake(env, co, error);
@@ -64,12 +64,12 @@ static struct stack *stack_obtain(env_t *env, routine_t *co)
     /* A cached stack may be the one that a task is just leaving, so it cannot be wiped. */
     struct stack *stack = co->stack;
     if (!stack && !(co->flags & ROUTINE_MEASURED))
-        stack = stack_cache_take_any(&env->stacks, co->grade);
+        stack = stack_cache_take_any(&env->stacks, co->size_class);
     if (!stack && overflow_watch(env))
-        stack = stack_new_or_borrower(co->grade);
+        stack = stack_new_or_borrower(co->size_class);
     if (stack && co->flags & ROUTINE_MEASURED)
         stack_clean(stack);
-    if (stack && env->watched)
+    if (stack && env->instrumented)
         annotate_unpoison(stack->low, (char *)stack - stack->low);
     return co->stack = stack;
 }
@@ -90,7 +90,7 @@ void routine_strip(env_t *env, routine_t *co)
     if (unlikely(co->extra))
         extra_free(co);
     sched_forget(co);
-    if (unlikely(env->watched))
+    if (unlikely(env->instrumented))
         switch_forget(env, co);
     if (unlikely(env->stacks.bytes > STACK_CACHE_WITHOUT_LOOP) && !env->loop_depth)
         stack_cache_shrink(&env->stacks, STACK_CACHE_WITHOUT_LOOP / 16 * 15);
@@ -100,7 +100,7 @@ void routine_strip(env_t *env, routine_t *co)
         co->wait = NULL;
         stack_cache_put_any(&env->stacks, co->stack);
     } else if (co->stack) {
-        routine_strip_plainly(env, co);
+        routine_strip_fast(env, co);
         return;
     }
     env->started -= co->started;
@@ -143,7 +143,7 @@ static NOINLINE int create_slow(stCoRoutine_t **out, const stCoRoutineAttr_t *at
     *out = NULL;
     env_t *env = env_get();
     routine_t *co = NULL;
-    int error = env ? routine_new(env, env, attr, DEFAULT_GRADE, &co) : ENOMEM;
+    int error = env ? routine_new(env, env, attr, DEFAULT_SIZE_CLASS, &co) : ENOMEM;
     if (!error && !routine_start(env, co, routine_main))
         error = routine_unmake(env, co, ENOMEM);
     return error ? error : create_finish(out, co, fn, arg);
@@ -153,10 +153,10 @@ int co_create(stCoRoutine_t **out, const stCoRoutineAttr_t *attr, pfn_co_routine
 {
     env_t *env = env_peek();
     if (unlikely(!out) || unlikely(attr) || unlikely(!fn) || unlikely(!env) ||
-        unlikely(!env->spare) || !routine_stack_is_ready(env, DEFAULT_GRADE))
+        unlikely(!env->spare) || !routine_stack_is_ready(env, DEFAULT_SIZE_CLASS))
         return create_slow(out, attr, fn, arg);
-    routine_t *co = routine_new_plainly(env, env, DEFAULT_GRADE);
-    routine_start_plainly(env, co, DEFAULT_GRADE, routine_main);
+    routine_t *co = routine_new_fast(env, env, DEFAULT_SIZE_CLASS);
+    routine_start_fast(env, co, DEFAULT_SIZE_CLASS, routine_main);
     return create_finish(out, co, fn, arg);
 }
 
@@ -257,7 +257,7 @@ void co_release(stCoRoutine_t *co)
         release_slow(co);
         return;
     }
-    routine_strip_plainly(env, co);
+    routine_strip_fast(env, co);
     table_free(env, co);
 }
 

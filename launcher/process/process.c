@@ -117,13 +117,13 @@ static long spawn_parent(long low, const struct cloning *original)
  * kernel. */
 static NOINLINE long spawn(struct cloning *cloning)
 {
-    unsigned grade = stack_grade_for(SPAWN_STACK);
-    struct stack *stack = stack_cache_take(&env_peek()->stacks, grade);
-    if (!stack && !(stack = stack_new(grade)))
+    unsigned size_class = stack_size_class(SPAWN_STACK);
+    struct stack *stack = stack_cache_take(&env_peek()->stacks, size_class);
+    if (!stack && !(stack = stack_new(size_class)))
         return -ENOMEM;
     __asm__ volatile("lea %c1(%%rsp), %0" : "=r"(cloning->frames) : "i"(-RED_ZONE));
     long result = call_on_stack((long)stack->low, cloning, NULL, spawn_parent, stack);
-    stack_cache_put(&env_peek()->stacks, stack, grade);
+    stack_cache_put(&env_peek()->stacks, stack, size_class);
     return result;
 }
 

@@ -58,7 +58,7 @@ static struct carrier *record_map(void)
         return NULL;
     }
     env->driver = env->main;
-    env_set_watched(env, true);
+    env_set_instrumented(env, true);
     loop_enter(env);
     carrier->env = env;
     carrier->tls = (char *)carrier + size - CONTROL_BLOCK;
@@ -120,8 +120,8 @@ struct carrier *carrier_new(void)
     spin_drop(&carriers_lock);
     if (!carrier && !(carrier = record_map()))
         return NULL;
-    carrier->stack = stack_new(stack_grade_for(CARRIER_STACK));
-    carrier->signal_stack = stack_new(stack_grade_for(CARRIER_STACK));
+    carrier->stack = stack_new(stack_size_class(CARRIER_STACK));
+    carrier->signal_stack = stack_new(stack_size_class(CARRIER_STACK));
     if (carrier->stack && carrier->signal_stack)
         return carrier;
     carrier_free(carrier);

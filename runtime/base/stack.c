@@ -24,30 +24,30 @@ struct arena {
     struct link dirty_link; /* in dirty_arenas while `dirty` is not 0 */
     char *base;
     size_t slot_size;
-    unsigned grade;
+    unsigned size_class;
     uint64_t all, free;
     uint64_t guarded;    /* slots whose guard is always in place */
     long guard_mappings; /* how many of those guards are mappings */
     uint64_t dirty;      /* slots handed back since the last purge */
 };
 
-static struct list open_arenas[STACK_GRADES], dirty_arenas;
+static struct list open_arenas[STACK_SIZE_CLASSES], dirty_arenas;
 
 static size_t arena_size(const struct arena *arena)
 {
     return arena->slot_size * __builtin_popcountl(arena->all);
 }
 
-static struct arena *arena_new(unsigned grade)
+static struct arena *arena_new(unsigned size_class)
 {
     struct arena *arena = pool_zalloc(sizeof *arena);
     if (!arena)
         return NULL;
-    arena->grade = grade;
+    arena->size_class = size_class;
     arena->slot_size =
-        STACK_GUARD + round_up(stack_grade_size(grade), sys_page_size()) + sys_page_size();
+        STACK_GUARD + round_up(stack_class_size(size_class), sys_page_size()) + sys_page_size();
     /* Near a limit on address space, a smaller arena may still fit. */
-    size_t most = max_of(ARENA_BYTES / stack_grade_size(grade), 1);
+    size_t most = max_of(ARENA_BYTES / stack_class_size(size_class), 1);
     for (size_t slots = min_of(most, 64); slots; slots /= 2) {
         arena->all = arena->free = UINT64_MAX >> (64 - slots);
         arena->base = sys_map(arena_size(arena));
@@ -62,7 +62,7 @@ static void slot_release(struct arena *arena, uint64_t bit)
 {
     spin_take(&memory_lock);
     if (!arena->free)
-        list_push(&open_arenas[arena->grade], &arena->open_link);
+        list_push(&open_arenas[arena->size_class], &arena->open_link);
     if (!arena->dirty)
         list_push(&dirty_arenas, &arena->dirty_link);
     arena->free |= bit;
@@ -92,16 +92,16 @@ static bool slot_guard(struct stack *stack, uint64_t bit, bool may_borrow)
     return true;
 }
 
-static struct stack *slot_take(unsigned grade, bool may_borrow)
+static struct stack *slot_take(unsigned size_class, bool may_borrow)
 {
     static unsigned stagger;
-    struct list *open = &open_arenas[grade];
+    struct list *open = &open_arenas[size_class];
     spin_take(&memory_lock);
     struct arena *arena = open->first ? container_of(open->first, struct arena, open_link) : NULL;
     if (!arena) {
         /* Ours is used even if another thread adds one meanwhile: no purge finds an unused one. */
         spin_drop(&memory_lock);
-        arena = arena_new(grade);
+        arena = arena_new(size_class);
         if (!arena)
             return NULL;
         spin_take(&memory_lock);
@@ -122,7 +122,7 @@ static struct stack *slot_take(unsigned grade, bool may_borrow)
     stack->arena = arena;
     stack->low = base + STACK_GUARD;
     stack->guard = NULL;
-    stack->grade = grade;
+    stack->size_class = size_class;
     if (!(load_relaxed(&arena->guarded) & bit) && !slot_guard(stack, bit, may_borrow)) {
         slot_release(arena, bit);
         return NULL;
@@ -131,14 +131,14 @@ static struct stack *slot_take(unsigned grade, bool may_borrow)
     return stack;
 }
 
-struct stack *stack_new(unsigned grade)
+struct stack *stack_new(unsigned size_class)
 {
-    return slot_take(grade, false);
+    return slot_take(size_class, false);
 }
 
-struct stack *stack_new_or_borrower(unsigned grade)
+struct stack *stack_new_or_borrower(unsigned size_class)
 {
-    return slot_take(grade, true);
+    return slot_take(size_class, true);
 }
 
 static void stack_release(struct stack *stack)
@@ -174,7 +174,7 @@ bool stack_purge(void)
         list_remove(&dirty_arenas, &arena->dirty_link);
         bool empty = arena->free == arena->all;
         if (empty)
-            list_remove(&open_arenas[arena->grade], &arena->open_link);
+            list_remove(&open_arenas[arena->size_class], &arena->open_link);
         else
             arena_drop_pages(arena);
         spin_drop(&memory_lock);
@@ -204,7 +204,7 @@ static struct stack *chain_pop(struct stack_cache *cache, struct stack **first)
     struct stack *stack = *first;
     if (stack) {
         *first = stack->next;
-        cache->bytes -= stack_cache_charge(stack->grade);
+        cache->bytes -= stack_cache_charge(stack->size_class);
     }
     return stack;
 }
@@ -214,23 +214,24 @@ static struct stack *shelf_take(struct stack_cache *cache, struct stack_shelf *s
     return chain_pop(cache, shelf->recent ? &shelf->recent : &shelf->idle);
 }
 
-struct stack *stack_cache_take(struct stack_cache *cache, unsigned grade)
+struct stack *stack_cache_take(struct stack_cache *cache, unsigned size_class)
 {
-    return shelf_take(cache, &cache->shelf[grade]);
+    return shelf_take(cache, &cache->shelf[size_class]);
 }
 
-struct stack *stack_cache_take_any(struct stack_cache *cache, unsigned grade)
+struct stack *stack_cache_take_any(struct stack_cache *cache, unsigned size_class)
 {
-    struct stack *stack = stack_cache_take(cache, grade);
-    return stack ? stack : shelf_take(cache, &cache->borrowers[grade]);
+    struct stack *stack = stack_cache_take(cache, size_class);
+    return stack ? stack : shelf_take(cache, &cache->borrowers[size_class]);
 }
 
 void stack_cache_put_any(struct stack_cache *cache, struct stack *stack)
 {
-    struct stack_shelf *shelf = &(stack->guard ? cache->borrowers : cache->shelf)[stack->grade];
+    struct stack_shelf *shelf =
+        &(stack->guard ? cache->borrowers : cache->shelf)[stack->size_class];
     stack->next = shelf->recent;
     shelf->recent = stack;
-    cache->bytes += stack_cache_charge(stack->grade);
+    cache->bytes += stack_cache_charge(stack->size_class);
 }
 
 static void shelf_age(struct stack_cache *cache, struct stack_shelf *shelf)
@@ -242,9 +243,9 @@ static void shelf_age(struct stack_cache *cache, struct stack_shelf *shelf)
 
 void stack_cache_age(struct stack_cache *cache)
 {
-    for (unsigned grade = 0; grade < STACK_GRADES; grade++) {
-        shelf_age(cache, &cache->shelf[grade]);
-        shelf_age(cache, &cache->borrowers[grade]);
+    for (unsigned size_class = 0; size_class < STACK_SIZE_CLASSES; size_class++) {
+        shelf_age(cache, &cache->shelf[size_class]);
+        shelf_age(cache, &cache->borrowers[size_class]);
     }
 }
 
@@ -256,9 +257,9 @@ static void shelf_shrink(struct stack_cache *cache, struct stack_shelf *shelf, s
 
 void stack_cache_shrink(struct stack_cache *cache, size_t bytes)
 {
-    for (unsigned grade = STACK_GRADES; grade--;) {
-        shelf_shrink(cache, &cache->borrowers[grade], bytes);
-        shelf_shrink(cache, &cache->shelf[grade], bytes);
+    for (unsigned size_class = STACK_SIZE_CLASSES; size_class--;) {
+        shelf_shrink(cache, &cache->borrowers[size_class], bytes);
+        shelf_shrink(cache, &cache->shelf[size_class], bytes);
     }
     purge_all();
 }

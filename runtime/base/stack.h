@@ -1,5 +1,5 @@
-/* Stack memory. Every stack has a guard below it. Sizes are powers of two, called grades. Each
- * thread keeps a cache of warm stacks in front of the process's arenas. */
+/* Stack memory. Every stack has a guard below it. Sizes are powers of two, called size classes.
+ * Each thread keeps a cache of warm stacks in front of the process's arenas. */
 #ifndef BASE_STACK_H
 #define BASE_STACK_H
 
@@ -11,8 +11,8 @@ enum {
     STACK_TASK_DEFAULT = 1 << 20,
     STACK_MIN_BITS = 14,
     STACK_MAX_BITS = 30,
-    STACK_GRADES = STACK_MAX_BITS - STACK_MIN_BITS + 1,
-    STACK_ROOM = 224,
+    STACK_SIZE_CLASSES = STACK_MAX_BITS - STACK_MIN_BITS + 1,
+    WAIT_STORAGE_SIZE = 224,
 };
 
 /* The most that a thread caches while no loop runs to trim it: 16,384 stacks of either default. */
@@ -21,13 +21,14 @@ enum {
 /* Lives at the top of the stack that it describes, so its address is the first stack pointer. */
 struct stack {
     union {
-        char room[STACK_ROOM]; /* for the stack's user, in a page that is resident anyway */
-        struct stack *next;    /* in a cache */
+        char wait_storage[WAIT_STORAGE_SIZE]; /* for the stack's user, in a page that is resident
+                                                 anyway */
+        struct stack *next;                   /* in a cache */
     };
     struct arena *arena;
     char *low;
     struct guard *guard; /* NULL unless the stack borrows its guard */
-    unsigned grade, annotation;
+    unsigned size_class, annotation;
 } __attribute__((aligned(64)));
 
 struct stack_cache {
@@ -35,34 +36,34 @@ struct stack_cache {
     struct stack_shelf {
         struct stack *recent;
         struct stack *idle; /* nobody has needed these since stack_cache_age */
-    } shelf[STACK_GRADES];
-    struct stack_shelf borrowers[STACK_GRADES]; /* the stacks that borrow their guards */
+    } shelf[STACK_SIZE_CLASSES];
+    struct stack_shelf borrowers[STACK_SIZE_CLASSES]; /* the stacks that borrow their guards */
 };
 
-INLINE unsigned stack_grade_for(size_t size)
+INLINE unsigned stack_size_class(size_t size)
 {
     return size <= 1U << STACK_MIN_BITS ? 0 : log2_ceiling(size) - STACK_MIN_BITS;
 }
 
-INLINE size_t stack_grade_size(unsigned grade)
+INLINE size_t stack_class_size(unsigned size_class)
 {
-    return (size_t)1 << (STACK_MIN_BITS + grade);
+    return (size_t)1 << (STACK_MIN_BITS + size_class);
 }
 
 /* What a stack counts for in a cache. Little of a large stack is resident as a rule, so one of a
  * task's default size counts as one of a coroutine's does. */
-INLINE size_t stack_cache_charge(unsigned grade)
+INLINE size_t stack_cache_charge(unsigned size_class)
 {
-    static const uint32_t charges[STACK_GRADES] = {
+    static const uint32_t charges[STACK_SIZE_CLASSES] = {
         1 << 14, 1 << 15, 1 << 16, 1 << 17, 1 << 17, 1 << 17, 1 << 17, 1 << 18, 1 << 19,
         1 << 20, 1 << 21, 1 << 22, 1 << 23, 1 << 24, 1 << 25, 1 << 26, 1 << 27};
-    return charges[grade];
+    return charges[size_class];
 }
 
 /* A stack from the arenas whose guard is always in place, or NULL. */
-struct stack *stack_new(unsigned grade);
+struct stack *stack_new(unsigned size_class);
 /* The same, but the stack may borrow its guard. Then every switch to it must call guard_hold. */
-struct stack *stack_new_or_borrower(unsigned grade);
+struct stack *stack_new_or_borrower(unsigned size_class);
 /* Gives a stack's memory back to the system at once. */
 void stack_free(struct stack *stack);
 
@@ -71,29 +72,29 @@ void stack_clean(struct stack *stack);
 size_t stack_used(const struct stack *stack);
 
 /* A cached stack whose guard is always in place, or NULL. */
-struct stack *stack_cache_take(struct stack_cache *cache, unsigned grade);
+struct stack *stack_cache_take(struct stack_cache *cache, unsigned size_class);
 /* The same, but the stack may borrow its guard. */
-struct stack *stack_cache_take_any(struct stack_cache *cache, unsigned grade);
+struct stack *stack_cache_take_any(struct stack_cache *cache, unsigned size_class);
 
 /* stack_cache_take, if the shelf has a recent stack. */
-INLINE struct stack *stack_cache_pop(struct stack_cache *cache, unsigned grade)
+INLINE struct stack *stack_cache_pop(struct stack_cache *cache, unsigned size_class)
 {
-    struct stack *stack = cache->shelf[grade].recent, *next = stack->next;
-    cache->shelf[grade].recent = next;
+    struct stack *stack = cache->shelf[size_class].recent, *next = stack->next;
+    cache->shelf[size_class].recent = next;
     /* Not of NULL, which would walk the page tables each time. */
     for (int offset = -64; next && offset <= 64; offset += 64)
         __builtin_prefetch((char *)next + offset);
-    cache->bytes -= stack_cache_charge(grade);
+    cache->bytes -= stack_cache_charge(size_class);
     return stack;
 }
 
 /* Takes a stack whose guard is always in place. It touches only the header, so the caller may still
  * be running on the stack. */
-INLINE void stack_cache_put(struct stack_cache *cache, struct stack *stack, unsigned grade)
+INLINE void stack_cache_put(struct stack_cache *cache, struct stack *stack, unsigned size_class)
 {
-    stack->next = cache->shelf[grade].recent;
-    cache->shelf[grade].recent = stack;
-    cache->bytes += stack_cache_charge(grade);
+    stack->next = cache->shelf[size_class].recent;
+    cache->shelf[size_class].recent = stack;
+    cache->bytes += stack_cache_charge(size_class);
 }
 
 /* The same, for any stack. */

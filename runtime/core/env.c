@@ -62,7 +62,7 @@ env_t *env_new(void)
     env->current = env->main = self;
     env->errno_at = &self->ctx.error;
     env->exceptions = &env->no_exceptions;
-    env_set_watched(env, false);
+    env_set_instrumented(env, false);
     env->holder = LOCK_UNBIASED;
     env->runnable.end = &env->runnable.first;
     env->starved.end = &env->starved.first;

@@ -32,7 +32,7 @@ static bool overflow_report(siginfo_t *info, void *context)
                                                      : (const char *)info->si_addr;
     if (address >= stack->low || address < stack->low - STACK_GUARD)
         return false;
-    size_t size = stack_grade_size(stack->grade);
+    size_t size = stack_class_size(stack->size_class);
     log_line("stack overflow in %s, whose stack size is %zu bytes (%zu KiB)",
              routine_label(co).text, size, size >> 10);
     return true;
@@ -44,7 +44,7 @@ bool overflow_watch(env_t *env)
         return true;
     stack_t present;
     if (!sys(sigaltstack, NULL, &present) && present.ss_flags & SS_DISABLE) {
-        struct stack *stack = env->signal_stack = stack_new(stack_grade_for(SIGNAL_STACK_SIZE));
+        struct stack *stack = env->signal_stack = stack_new(stack_size_class(SIGNAL_STACK_SIZE));
         if (!stack)
             return false;
         stack_t ours = {.ss_sp = stack->low, .ss_size = (char *)stack - stack->low};

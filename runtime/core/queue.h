@@ -128,11 +128,10 @@ INLINE routine_t *sched_choose(env_t *env, routine_t *co)
 }
 
 /* sched_pick if that needs no call, otherwise NULL. */
-INLINE routine_t *sched_pick_plainly(env_t *env)
+INLINE routine_t *sched_pick_fast(env_t *env)
 {
     routine_t *co = env->runnable.first;
-    if (unlikely(!co) || unlikely(env->budget <= 0) ||
-        (!co->started && !task_start_plainly(env, co)))
+    if (unlikely(!co) || unlikely(env->budget <= 0) || (!co->started && !task_start_fast(env, co)))
         return NULL;
     return sched_choose(env, sched_pop(env));
 }

@@ -63,9 +63,9 @@ struct stCoRoutine_t {
     uint64_t switches;
     uint8_t state, flags, alerts;
     bool hooks, shielded;
-    bool started;     /* has its stack and entry point; never true of a main coroutine */
-    uint8_t grade;    /* of its stack */
-    uint8_t detached; /* enum detachment; under the lock of `joiner` */
+    bool started;       /* has its stack and entry point; never true of a main coroutine */
+    uint8_t size_class; /* of its stack */
+    uint8_t detached;   /* enum detachment; under the lock of `joiner` */
 
     pfn_co_routine_t fn;
     void *arg; /* the result, once a task is done */
@@ -107,12 +107,13 @@ struct stCoRoutineEnv_t {
     /* The call stack runs from `current` down through `resumer`. */
     routine_t *current;
     int *errno_at;
-    /* Not blank if a switch must take the slow path: `exceptions`, unless the env is watched. */
-    const struct exception_state *obstacle;
+    /* Not blank if a switch must take the slow path: `exceptions`, unless the env is instrumented.
+     */
+    const struct exception_state *slow_switch;
     uint64_t switches;
     lock_holder holder;
-    bool watched; /* every switch takes the slow path */
-    bool crowded; /* too many coroutines for the cache: the scheduler fetches ahead */
+    bool instrumented; /* every switch takes the slow path */
+    bool crowded;      /* too many coroutines for the cache: the scheduler fetches ahead */
 
     /* sched/ */
     int budget; /* switches left before the round ends or looks at the clock */
@@ -144,7 +145,7 @@ struct stCoRoutineEnv_t {
     const void *main_stack_low; /* for AddressSanitizer */
     size_t main_stack_size;
     void *dead_fiber; /* for ThreadSanitizer */
-    char main_room[STACK_ROOM] __attribute__((aligned(16)));
+    char main_wait_storage[WAIT_STORAGE_SIZE] __attribute__((aligned(16)));
 
     struct wheel timers;
 
@@ -168,11 +169,11 @@ INLINE void routine_set_state(routine_t *co, enum routine_state state)
     store_release(&co->state, state);
 }
 
-INLINE void env_set_watched(env_t *env, bool watched)
+INLINE void env_set_instrumented(env_t *env, bool instrumented)
 {
     static const struct exception_state never_blank = {.uncaught = 1};
-    env->watched = watched;
-    env->obstacle = watched ? &never_blank : env->exceptions;
+    env->instrumented = instrumented;
+    env->slow_switch = instrumented ? &never_blank : env->exceptions;
 }
 
 /* Makes the coroutine's token stale: see sync/token.c. */

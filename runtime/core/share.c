@@ -51,7 +51,7 @@ stShareStack_t *co_alloc_sharestack(int count, int size)
         set->count = count;
     for (int i = 0; set && i < count; i++) {
         set->slots[i].set = set;
-        set->slots[i].stack = stack_new_or_borrower(stack_grade_for(size ? size : STACK_DEFAULT));
+        set->slots[i].stack = stack_new_or_borrower(stack_size_class(size ? size : STACK_DEFAULT));
         if (!set->slots[i].stack) {
             set_free(set);
             set = NULL;
@@ -85,7 +85,7 @@ int share_join(stShareStack_t *set, routine_t *co)
         co->share = &set->slots[set->turn];
         set->turn = set->turn + 1 == set->count ? 0 : set->turn + 1;
         co->flags |= ROUTINE_SHARED;
-        co->grade = co->share->stack->grade;
+        co->size_class = co->share->stack->size_class;
     }
     spin_drop(&set->lock);
     return allowed ? 0 : EPERM;

@@ -18,28 +18,28 @@ static bool annotating;
 
 /* Frames cannot be copied onto the stack that the copy runs on. Below the main coroutine's frames
  * there is always room, since it is suspended whenever another runs. */
-INLINE char *spare_stack(env_t *env, bool watched)
+INLINE char *spare_stack(env_t *env, bool instrumented)
 {
     char *sp = (char *)(((uintptr_t)env->main->ctx.sp - PAST_RED_ZONE) & -(uintptr_t)16);
-    if (watched)
+    if (instrumented)
         annotate_stack_reuse(sp, sp, sp);
     return sp;
 }
 
-/* `from` is NULL when the caller has ended. A watched switch is made from deep among calls. */
+/* `from` is NULL when the caller has ended. A instrumented switch is made from deep among calls. */
 INLINE int transfer(env_t *env, routine_t *from, routine_t *to, void (*occupy)(struct coctx *),
-                    bool watched)
+                    bool instrumented)
 {
     static THREAD_LOCAL struct coctx discarded;
     struct coctx *saved = from ? &from->ctx : &discarded;
     if (to->flags & ROUTINE_SHARED && to->share->occupant != to) {
         bool in_the_way = !from || from->share == to->share;
-        if (in_the_way || !watched)
+        if (in_the_way || !instrumented)
             return coctx_swap_via(saved, &to->ctx, occupy,
-                                  in_the_way ? spare_stack(env, watched) : NULL);
+                                  in_the_way ? spare_stack(env, instrumented) : NULL);
         occupy(&to->ctx);
     }
-    return (watched ? coctx_swap_balanced : coctx_swap)(saved, &to->ctx);
+    return (instrumented ? coctx_swap_balanced : coctx_swap)(saved, &to->ctx);
 }
 
 void switch_tell(env_t *env, co_event_t event, routine_t *co, void *detail)
@@ -78,7 +78,7 @@ INLINE void arrive_annotated(routine_t *co)
 
 /* Not instrumented: its frame must be the same on both sides of the switch. */
 __attribute__((no_sanitize("address"))) static NOINLINE int
-switch_watched(env_t *env, routine_t *from, routine_t *to)
+switch_instrumented(env_t *env, routine_t *from, routine_t *to)
 {
     if (env->listener)
         switch_tell(env, CO_EVENT_SWITCH, to, from);
@@ -109,7 +109,7 @@ switch_watched(env_t *env, routine_t *from, routine_t *to)
 int switch_slow(env_t *env, routine_t *from, routine_t *to)
 {
     if (switch_is_obstructed(env) || unlikely(to->flags & ROUTINE_BORROWS_GUARD))
-        return from == to ? from->ctx.result : switch_watched(env, from, to);
+        return from == to ? from->ctx.result : switch_instrumented(env, from, to);
     from->ctx.error = *env->errno_at;
     switch_note(env, to);
     return transfer(env, from, to, share_occupy, false);
@@ -117,10 +117,10 @@ int switch_slow(env_t *env, routine_t *from, routine_t *to)
 
 void switch_leave_slow(env_t *env, routine_t *to)
 {
-    switch_watched(env, NULL, to);
+    switch_instrumented(env, NULL, to);
 }
 
-void switch_arrive_watched(routine_t *co)
+void switch_arrive_instrumented(routine_t *co)
 {
     if (load_relaxed(&annotating))
         arrive_annotated(co);
@@ -143,8 +143,8 @@ void switch_forget(env_t *env, routine_t *co)
 
 void switch_begin(env_t *env)
 {
-    env_set_watched(env, annotate_active());
-    if (env->watched) {
+    env_set_instrumented(env, annotate_active());
+    if (env->instrumented) {
         store_relaxed(&annotating, true);
         tools_begin(env);
     }
@@ -171,7 +171,7 @@ int co_set_listener(co_listener_t listener, void *arg)
         return ENOMEM;
     env->listener = listener;
     env->listener_arg = arg;
-    env_set_watched(env, listener || load_relaxed(&annotating));
+    env_set_instrumented(env, listener || load_relaxed(&annotating));
     return 0;
 }
 

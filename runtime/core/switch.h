@@ -16,7 +16,7 @@ INLINE void switch_note(env_t *env, routine_t *to)
 
 INLINE bool switch_is_obstructed(const env_t *env)
 {
-    return unlikely((uintptr_t)env->obstacle->caught | env->obstacle->uncaught);
+    return unlikely((uintptr_t)env->slow_switch->caught | env->slow_switch->uncaught);
 }
 
 /* Returns from->ctx.result when `from` next runs. Make it a tail call where speed matters. */
@@ -31,7 +31,7 @@ INLINE int switch_to(env_t *env, routine_t *from, routine_t *to)
 
 /* Does not return. */
 void switch_leave_slow(env_t *env, routine_t *to);
-void switch_arrive_watched(routine_t *co);
+void switch_arrive_instrumented(routine_t *co);
 void switch_tell(env_t *env, co_event_t event, routine_t *co, void *detail);
 
 /* Runs a new coroutine's function, and leaves for the coroutine that `end` returns. After `end` it
@@ -41,8 +41,8 @@ void switch_tell(env_t *env, co_event_t event, routine_t *co, void *detail);
  * then predicts a return to here, which is right if the next coroutine's function returns. */
 INLINE void switch_run(routine_t *co, routine_t *(*end)(routine_t *, void *), bool next_may_end)
 {
-    if (unlikely(co->env->watched))
-        switch_arrive_watched(co);
+    if (unlikely(co->env->instrumented))
+        switch_arrive_instrumented(co);
     pfn_co_routine_t fn = co->fn;
     for (void *arg = co->arg;; fn = coctx_jump) {
         void *result = fn(arg);
@@ -50,7 +50,7 @@ INLINE void switch_run(routine_t *co, routine_t *(*end)(routine_t *, void *), bo
             switch_tell(co->env, CO_EVENT_FINISH, co, result);
         routine_t *next = end(co, result);
         env_t *env = next->env;
-        if (unlikely(next->flags & ROUTINE_SLOW_SWITCH) || unlikely(env->watched))
+        if (unlikely(next->flags & ROUTINE_SLOW_SWITCH) || unlikely(env->instrumented))
             switch_leave_slow(env, next);
         switch_note(env, next);
         arg = &next->ctx;

@@ -24,7 +24,7 @@ INLINE void task_set_up(routine_t *co, co_task_t *id, pfn_co_routine_t fn, void 
 int task_new(env_t *env, env_t *home, co_task_t *id, const stCoRoutineAttr_t *attr,
              pfn_co_routine_t fn, void *arg, routine_t **out)
 {
-    int error = likely(fn) ? routine_new(env, home, attr, TASK_GRADE, out) : EINVAL;
+    int error = likely(fn) ? routine_new(env, home, attr, TASK_SIZE_CLASS, out) : EINVAL;
     if (likely(!error))
         task_set_up(*out, id, fn, arg);
     return error;
@@ -51,7 +51,7 @@ int co_spawn(co_task_t *id, const stCoRoutineAttr_t *attr, void *(*fn)(void *), 
     if (unlikely(attr) || unlikely(!fn) || unlikely(!env) || unlikely(env->source) ||
         unlikely(!env->spare))
         return spawn_slow(id, attr, fn, arg);
-    routine_t *co = routine_new_plainly(env, env, TASK_GRADE);
+    routine_t *co = routine_new_fast(env, env, TASK_SIZE_CLASS);
     task_set_up(co, id, fn, arg);
     queue_push(&env->runnable, co);
     return 0;
@@ -127,12 +127,12 @@ static routine_t *task_end(routine_t *co, void *result)
         /* A signal handler or listener must not touch it once another thread can reuse it. */
         env->current = env->main;
         if (routine_is_plain(env, co) && wait_holds_nothing(co))
-            routine_strip_plainly(env, co);
+            routine_strip_fast(env, co);
         else
             routine_strip(env, co);
         task_conclude(env, co, 0);
     }
-    if (likely(!next) && unlikely(!(next = sched_pick_plainly(env))))
+    if (likely(!next) && unlikely(!(next = sched_pick_fast(env))))
         next = sched_pick(env);
     return next;
 }
@@ -144,7 +144,7 @@ void task_main(void *co)
 
 bool task_start(env_t *env, routine_t *co)
 {
-    if (likely(task_start_plainly(env, co)) || routine_start(env, co, task_main))
+    if (likely(task_start_fast(env, co)) || routine_start(env, co, task_main))
         return true;
     if (!env->starved.first)
         env->starved_since = clock_now();

@@ -12,12 +12,12 @@ int task_new(env_t *env, env_t *home, co_task_t *id, const stCoRoutineAttr_t *at
 void task_main(void *co);
 
 /* task_start, if that needs no call. */
-INLINE bool task_start_plainly(env_t *env, routine_t *co)
+INLINE bool task_start_fast(env_t *env, routine_t *co)
 {
     if (unlikely(co->flags & (ROUTINE_MAIN | ROUTINE_SHARED | ROUTINE_MEASURED)) ||
-        !routine_stack_is_ready(env, co->grade))
+        !routine_stack_is_ready(env, co->size_class))
         return false;
-    routine_start_plainly(env, co, co->grade, task_main);
+    routine_start_fast(env, co, co->size_class, task_main);
     return true;
 }
 

@@ -5,16 +5,16 @@
 
 #include <errno.h>
 
-_Static_assert(sizeof(struct wait) + sizeof(struct timer) <= STACK_ROOM,
+_Static_assert(sizeof(struct wait) + sizeof(struct timer) <= WAIT_STORAGE_SIZE,
                "the wait state fits at the top of a stack");
 
 struct wait *wait_of(routine_t *co)
 {
     if (likely(co->wait))
         return co->wait;
-    void *memory = co->flags & ROUTINE_MAIN     ? co->env->main_room
+    void *memory = co->flags & ROUTINE_MAIN     ? co->env->main_wait_storage
                    : co->flags & ROUTINE_SHARED ? pool_alloc(sizeof(struct wait))
-                                                : co->stack->room;
+                                                : co->stack->wait_storage;
     return memory ? wait_set_up(co, memory) : NULL;
 }
 
@@ -346,10 +346,10 @@ void waitq_wake_all(env_t *env, struct list *queue, spin_t *held, int result)
 {
     /* From both ends, so that two cache misses are under way at once. */
     struct run_queue latest = {NULL, &latest.first};
-    while (!result && queue->first && waiter_wake_plainly(env, queue, waiter_of(queue->first)) &&
+    while (!result && queue->first && waiter_wake_fast(env, queue, waiter_of(queue->first)) &&
            queue->first) {
         struct waiter *last = waiter_of(queue->first->prev);
-        if (waiter_end_plainly(env, queue, last)) {
+        if (waiter_end_fast(env, queue, last)) {
             routine_set_state(last->co, ROUTINE_RUNNABLE);
             queue_push_front(&latest, last->co);
         }

@@ -186,16 +186,16 @@ int wait_in(env_t *env, struct list *queue, spin_t *held, const char *what, int6
 int wait_on(env_t *env, struct list *queue, spin_t *held, const char *what, int64_t deadline,
             void *data);
 
-/* Whether wait_on_plainly may stand in for wait_on without a deadline. */
+/* Whether wait_on_fast may stand in for wait_on without a deadline. */
 INLINE bool wait_is_plain(routine_t *co)
 {
     if (unlikely(!co->started) || unlikely(load_relaxed(&co->alerts)))
         return false;
-    return likely(co->wait) || (!(co->flags & ROUTINE_SHARED) && wait_set_up(co, co->stack->room));
+    return likely(co->wait) ||
+           (!(co->flags & ROUTINE_SHARED) && wait_set_up(co, co->stack->wait_storage));
 }
 
-INLINE int wait_on_plainly(env_t *env, struct list *queue, spin_t *held, const char *what,
-                           void *data)
+INLINE int wait_on_fast(env_t *env, struct list *queue, spin_t *held, const char *what, void *data)
 {
     routine_t *co = env->current;
     struct wait *wait = co->wait;
@@ -282,7 +282,7 @@ INLINE void wait_wake(env_t *env, routine_t *co, int result)
 
 /* Under the lock: ends the wait with 0, if that needs no other lock and no atomic. The caller must
  * then make the coroutine runnable. */
-INLINE bool waiter_end_plainly(env_t *env, struct list *queue, struct waiter *waiter)
+INLINE bool waiter_end_fast(env_t *env, struct list *queue, struct waiter *waiter)
 {
     routine_t *co = waiter->co;
     struct wait *wait = co->wait;
@@ -296,10 +296,10 @@ INLINE bool waiter_end_plainly(env_t *env, struct list *queue, struct waiter *wa
     return true;
 }
 
-INLINE bool waiter_wake_plainly(env_t *env, struct list *queue, struct waiter *waiter)
+INLINE bool waiter_wake_fast(env_t *env, struct list *queue, struct waiter *waiter)
 {
     routine_t *co = waiter->co;
-    bool ended = waiter_end_plainly(env, queue, waiter);
+    bool ended = waiter_end_fast(env, queue, waiter);
     if (likely(ended))
         sched_ready(env, co);
     return ended;

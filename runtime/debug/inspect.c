@@ -36,8 +36,9 @@ int co_info(const stCoRoutine_t *co, co_info_t *info)
         .blocked_on = state == ROUTINE_STARVED ? "stack" : NULL,
         .fd = -1,
         .switches = co->switches,
-        .stack_size =
-            co->flags & ROUTINE_MAIN ? 0 : round_up(stack_grade_size(co->grade), sys_page_size()),
+        .stack_size = co->flags & ROUTINE_MAIN
+                          ? 0
+                          : round_up(stack_class_size(co->size_class), sys_page_size()),
     };
     if (state == ROUTINE_PARKED) {
         info->blocked_on = co->wait->what;

@@ -56,7 +56,7 @@ void fd_shared(int fd)
 {
     struct fd_entry *entry = fd_find(fd);
     if (entry)
-        store_relaxed(&entry->sole_epoch, 0);
+        store_relaxed(&entry->exclusive_epoch, 0);
     else if (fd == -1)
         fetch_add(&fd_epoch, 1);
 }
@@ -65,7 +65,7 @@ void fd_distrust(struct fd_entry *entry)
 {
     store_relaxed(&entry->kind, 0);
     store_relaxed(&entry->known, 0);
-    store_relaxed(&entry->sole_epoch, 0);
+    store_relaxed(&entry->exclusive_epoch, 0);
 }
 
 /* Programs count on getting the lowest free number, so ours keep away from the low ones. */

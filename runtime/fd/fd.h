@@ -34,7 +34,7 @@ struct fd_entry {
     bool nonblocking;
     bool is_ghost;
     /* Equals fd_epoch while no other number or process can share the open file. */
-    uint32_t sole_epoch;
+    uint32_t exclusive_epoch;
     /* Not 0 if io/broken.h has marked the connection: the low bits of the socket's inode. */
     uint32_t broken_inode;
     env_t *watcher; /* of the last wait */
@@ -95,9 +95,9 @@ INLINE bool fd_line_is_empty(const struct fd_line *line)
 /* For an env that has no line; the caller holds the entry's lock. NULL if memory has run out. */
 struct fd_line *fd_line_add(struct fd_entry *entry, env_t *env);
 
-INLINE bool fd_is_sole(const struct fd_entry *entry)
+INLINE bool fd_is_exclusive(const struct fd_entry *entry)
 {
-    return load_relaxed(&entry->sole_epoch) == load_relaxed(&fd_epoch);
+    return load_relaxed(&entry->exclusive_epoch) == load_relaxed(&fd_epoch);
 }
 
 /* The open file now has another number or owner; or with -1, every open file may have. */

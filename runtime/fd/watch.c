@@ -340,7 +340,7 @@ void watch_drop(env_t *env, int fd)
 {
     struct fd_entry *entry = fd_find(fd);
     /* epoll forgets a file when its last descriptor closes, and not before. */
-    if (entry && !fd_is_sole(entry) && watch_find(env, fd, entry) && !handler_in_vfork_child())
+    if (entry && !fd_is_exclusive(entry) && watch_find(env, fd, entry) && !handler_in_vfork_child())
         watch_control(watcher_of(env), EPOLL_CTL_DEL, fd);
 }
 

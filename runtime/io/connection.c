@@ -36,7 +36,7 @@ static long accept_attempt(int fd, struct fd_entry *entry, struct sys_call *call
     spin_take(lock);
     short events = events_now(fd, POLLIN | POLLRDHUP);
     if (events) {
-        long flags = fd_is_sole(entry) ? O_NONBLOCK : sys(fcntl, fd, F_GETFL);
+        long flags = fd_is_exclusive(entry) ? O_NONBLOCK : sys(fcntl, fd, F_GETFL);
         if (!(flags & O_NONBLOCK)) {
             store_relaxed(&any_marked, true);
             fetch_or(&entry->known, KNOWN_MARKED);

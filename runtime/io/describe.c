@@ -103,7 +103,7 @@ long flags_as_seen(int fd)
 
 INLINE bool is_cached(const struct fd_entry *entry, unsigned bit)
 {
-    return entry_knows(entry, bit) && fd_is_sole(entry);
+    return entry_knows(entry, bit) && fd_is_exclusive(entry);
 }
 
 inline bool is_nonblocking(int fd, struct fd_entry *entry)

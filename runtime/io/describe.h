@@ -78,7 +78,7 @@ bool is_nonblocking(int fd, struct fd_entry *entry);
 INLINE bool is_surely_nonblocking(const struct fd_entry *entry)
 {
     return load_relaxed(&entry->nonblocking) && entry_knows(entry, KNOWN_NONBLOCKING) &&
-           fd_is_sole(entry);
+           fd_is_exclusive(entry);
 }
 
 /* One call's waits on one descriptor. */

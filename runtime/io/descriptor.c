@@ -22,34 +22,34 @@ long io_note_new(long fd)
 }
 
 /* For a new open file that nothing else refers to. `kind` may be unknown. */
-static long note_sole(long fd, enum kind kind, int nonblocking)
+static long note_exclusive(long fd, enum kind kind, int nonblocking)
 {
     struct fd_entry *entry = io_note_new(fd) >= 0 ? fd_entry_of((int)fd) : NULL;
     if (entry) {
         store_relaxed(&entry->kind, kind);
         store_relaxed(&entry->nonblocking, nonblocking > 0);
         store_relaxed(&entry->known, nonblocking < 0 ? 0 : KNOWN_NONBLOCKING);
-        store_relaxed(&entry->sole_epoch, load_relaxed(&fd_epoch));
+        store_relaxed(&entry->exclusive_epoch, load_relaxed(&fd_epoch));
     }
     return fd;
 }
 
 long io_note_socket(long fd, int domain, int type, int protocol)
 {
-    return note_sole(fd, kind_of_socket(domain, type, protocol), type & SOCK_NONBLOCK);
+    return note_exclusive(fd, kind_of_socket(domain, type, protocol), type & SOCK_NONBLOCK);
 }
 
 long io_note_accepted(long fd, int listener, int flags)
 {
     struct fd_entry *entry = fd_find(listener);
     enum kind kind = entry ? load_relaxed(&entry->kind) : KIND_UNKNOWN;
-    return note_sole(fd, kind_is_socket(kind) ? kind : KIND_UNKNOWN, flags & SOCK_NONBLOCK);
+    return note_exclusive(fd, kind_is_socket(kind) ? kind : KIND_UNKNOWN, flags & SOCK_NONBLOCK);
 }
 
 long io_note_pair(long result, const int fds[2])
 {
     for (int i = 0; i < 2 && result == 0; i++)
-        note_sole(fds[i], KIND_UNKNOWN, -1);
+        note_exclusive(fds[i], KIND_UNKNOWN, -1);
     return result;
 }
 
@@ -220,7 +220,7 @@ long io_ioctl(int fd, unsigned long request, void *argument)
     if ((unsigned)request != FIONBIO)
         return host_make(&SYS_CALL(ioctl, fd, request, argument));
     struct fd_entry *entry = fd_find(fd);
-    if (!entry || !fd_is_sole(entry))
+    if (!entry || !fd_is_exclusive(entry))
         io_listener_restore(fd);
     long result = sys(ioctl, fd, request, argument);
     if (entry && !result)

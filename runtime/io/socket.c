@@ -219,7 +219,7 @@ long socket_read(int fd, void *buffer, size_t size, struct fd_entry *entry, bool
     struct blocking blocking = blocking_begin(fd, entry, FD_READERS);
     struct fd_use *use = &blocking.use;
     /* Another loop's reads and ours see the same events, but another process's do not. */
-    bool drains = load_relaxed(&entry->kind) == KIND_TCP && fd_is_sole(entry);
+    bool drains = load_relaxed(&entry->kind) == KIND_TCP && fd_is_exclusive(entry);
     long result = 0;
     if (drains && watch_is_drained(env_peek(), fd, entry) && !is_nonblocking(fd, entry))
         result = blocking_wait(&blocking, IN, "read", false);

@@ -99,7 +99,7 @@ static long socket_call(int fd, struct request *request)
 }
 
 /* The entry of a socket, if a call on it may skip the general path just now. */
-INLINE struct fd_entry *everyday_socket(int fd)
+INLINE struct fd_entry *socket_entry_fast(int fd)
 {
     struct fd_entry *entry = describe(fd);
     bool socket =
@@ -120,7 +120,8 @@ INLINE long socket_read_now(int fd, void *buffer, size_t size)
 
 long io_read(int fd, void *buffer, size_t size)
 {
-    struct fd_entry *entry = size && !load_relaxed(&low_water_in_use) ? everyday_socket(fd) : NULL;
+    struct fd_entry *entry =
+        size && !load_relaxed(&low_water_in_use) ? socket_entry_fast(fd) : NULL;
     if (entry && is_surely_nonblocking(entry))
         return socket_read_now(fd, buffer, size);
     return entry ? socket_read(fd, buffer, size, entry, false) : read_generally(fd, buffer, size);
@@ -141,7 +142,7 @@ static NOINLINE long write_rest(int fd, struct request *request, long sent)
 
 INLINE long write_bytes(int fd, const void *buffer, size_t size, int flags, bool for_socket)
 {
-    struct fd_entry *entry = everyday_socket(fd);
+    struct fd_entry *entry = socket_entry_fast(fd);
     long sent = entry ? HOST_BRIEFLY(sys(sendto, fd, buffer, size, flags | MSG_DONTWAIT)) : -EAGAIN;
     if (likely(sent == (long)size) ||
         (entry && sent != -ENOTSOCK && (flags & MSG_DONTWAIT || is_surely_nonblocking(entry))))
@@ -173,7 +174,7 @@ bool io_call_directly(struct sys_call *call)
     if (!unadorned && number != SYS_recvfrom && number != SYS_sendto)
         return false;
     const struct fd_entry *entry = fd_find((int)arg[0]);
-    if (!entry || !is_surely_nonblocking(entry) || !everyday_socket((int)arg[0]))
+    if (!entry || !is_surely_nonblocking(entry) || !socket_entry_fast((int)arg[0]))
         return false;
     /* These two take a shorter way through the kernel. */
     if (unadorned)
@@ -207,7 +208,7 @@ long io_recvfrom(int fd, void *buffer, size_t size, int flags, struct sockaddr *
                  socklen_t *length)
 {
     struct fd_entry *entry =
-        !flags && !from && !load_relaxed(&low_water_in_use) ? everyday_socket(fd) : NULL;
+        !flags && !from && !load_relaxed(&low_water_in_use) ? socket_entry_fast(fd) : NULL;
     if (likely(entry))
         return socket_read(fd, buffer, size, entry, true);
     return socket_call(fd, &(struct request){{buffer, size},
@@ -243,7 +244,7 @@ long io_recvmsg(int fd, struct msghdr *message, int flags)
 
 long io_sendmsg(int fd, const struct msghdr *message, int flags)
 {
-    struct fd_entry *entry = everyday_socket(fd);
+    struct fd_entry *entry = socket_entry_fast(fd);
     if (entry && is_surely_nonblocking(entry))
         return io_note_message(HOST_BRIEFLY(sys(sendmsg, fd, message, flags | MSG_DONTWAIT)),
                                message, true);

@@ -149,7 +149,7 @@ INLINE spin_t *lock_if_biased(const env_t *env, co_chan_t *chan)
 }
 
 /* Handing a word to a neighbour, and waiting for one, make no call and so save no register. */
-INLINE int operate_quickly(co_chan_t *chan, bool sending, void *element, co_time_t timeout)
+INLINE int operate_fast(co_chan_t *chan, bool sending, void *element, co_time_t timeout)
 {
     env_t *env = env_peek();
     spin_t *held = lock_if_biased(env, chan);
@@ -157,25 +157,25 @@ INLINE int operate_quickly(co_chan_t *chan, bool sending, void *element, co_time
         struct list *peers = queue_for(chan, !sending);
         void *theirs = peers->first ? waiter_of(peers->first)->data : NULL;
         if (theirs && chan->element_size == sizeof(long) &&
-            waiter_wake_plainly(env, peers, waiter_of(peers->first))) {
+            waiter_wake_fast(env, peers, waiter_of(peers->first))) {
             memcpy(sending ? theirs : element, sending ? element : theirs, sizeof(long));
             return object_leave(held, 0);
         }
         if (!peers->first && !(sending && chan->capacity) && timeout < 0 &&
             wait_is_plain(env->current) && !(env->current->flags & ROUTINE_SHARED))
-            return wait_on_plainly(env, queue_for(chan, sending), held, name_for(sending), element);
+            return wait_on_fast(env, queue_for(chan, sending), held, name_for(sending), element);
     }
     return (sending ? send_slow : recv_slow)(chan, element, timeout, held);
 }
 
 int co_chan_send(co_chan_t *chan, const void *element, co_time_t timeout)
 {
-    return operate_quickly(chan, true, (void *)element, timeout);
+    return operate_fast(chan, true, (void *)element, timeout);
 }
 
 int co_chan_recv(co_chan_t *chan, void *element, co_time_t timeout)
 {
-    return operate_quickly(chan, false, element, timeout);
+    return operate_fast(chan, false, element, timeout);
 }
 
 int co_chan_close(co_chan_t *chan)

@@ -30,7 +30,7 @@ int co_cond_signal(stCoCond_t *cond)
     if (unlikely(!cond || !env || !lock_take_biased(&cond->queue.lock, env->holder)))
         return signal_slow(cond);
     struct link *first = cond->queue.waiters.first;
-    bool done = !first || waiter_wake_plainly(env, &cond->queue.waiters, waiter_of(first));
+    bool done = !first || waiter_wake_fast(env, &cond->queue.waiters, waiter_of(first));
     spin_drop(&cond->queue.lock.busy);
     return likely(done) ? 0 : signal_slow(cond);
 }
@@ -57,7 +57,7 @@ int co_cond_timedwait(stCoCond_t *cond, int timeout_ms)
     if (unlikely(timeout_ms > 0) || unlikely(!env) || !wait_is_plain(env->current) ||
         unlikely(!cond) || !lock_take_biased(&cond->queue.lock, env->holder))
         return timedwait_slow(cond, timeout_ms);
-    return wait_on_plainly(env, &cond->queue.waiters, &cond->queue.lock.busy, "cond", NULL);
+    return wait_on_fast(env, &cond->queue.waiters, &cond->queue.lock.busy, "cond", NULL);
 }
 
 int co_cond_wait(stCoCond_t *cond, co_mutex_t *mutex, co_time_t timeout)

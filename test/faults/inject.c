@@ -115,14 +115,14 @@ long bytes_held(void)
     return load_ordered(&held);
 }
 
-struct stack *__wrap_stack_new(unsigned grade)
+struct stack *__wrap_stack_new(unsigned size_class)
 {
-    return UNLESS_FAILED(__real_stack_new(grade));
+    return UNLESS_FAILED(__real_stack_new(size_class));
 }
 
-struct stack *__wrap_stack_new_or_borrower(unsigned grade)
+struct stack *__wrap_stack_new_or_borrower(unsigned size_class)
 {
-    return UNLESS_FAILED(__real_stack_new_or_borrower(grade));
+    return UNLESS_FAILED(__real_stack_new_or_borrower(size_class));
 }
 
 void *__wrap_sys_map(size_t size)

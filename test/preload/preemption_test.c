@@ -15,7 +15,7 @@ static void spin(void)
         continue;
 }
 
-THREAD(spin_plainly)
+THREAD(spin_fast)
 {
     spin();
     return NULL;
@@ -62,7 +62,7 @@ THREAD(spin_inside_libc)
     return NULL;
 }
 
-static thread_fn *const spinners[] = {spin_plainly, spin_with_signals_blocked, spin_in_a_handler,
+static thread_fn *const spinners[] = {spin_fast, spin_with_signals_blocked, spin_in_a_handler,
                                       spin_on_system_calls, spin_inside_libc};
 
 static void sleep_among(thread_fn *spinner)
@@ -105,7 +105,7 @@ static void ignore_every_signal_and_spin(void)
 {
     for (int number = 1; number <= SIGRTMAX; number++)
         signal(number, SIG_IGN);
-    sleep_among(spin_plainly);
+    sleep_among(spin_fast);
 }
 
 TEST(ignoring_every_signal_does_not_stop_preemption)
