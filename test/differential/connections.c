@@ -135,7 +135,8 @@ SCENARIO(tcp_connect_times_out_and_stays_in_progress)
 {
     listener = full_listener(AF_INET);
     int fd = new_socket(AF_INET);
-    set_timeout(fd, SO_SNDTIMEO, SHORT_MS);
+    /* On a busy machine a short timeout can pass during the first try, before the call parks. */
+    set_timeout(fd, SO_SNDTIMEO, 10 * SHORT_MS);
     EXPECT_FAILS(PARKS_UNTIL_SOCKET_TIMEOUT(connect_to(fd, listener)), EINPROGRESS);
     EXPECT_FAILS(PARKS_UNTIL_SOCKET_TIMEOUT(connect_to(fd, listener)), EALREADY);
     EXPECT(!really_nonblocking(fd));
