@@ -1,5 +1,5 @@
-# `make lint` checks every source file; lint-format, lint-tidy, lint-shell and lint-python do a part.
-# `make format` rewrites the C and C++ files.
+# `make lint` checks every source file; lint-format, lint-tidy, lint-shell, lint-python and lint-layers
+# do a part. `make format` rewrites the C and C++ files.
 
 LINT_PACKAGES = clang-format clang-tidy shellcheck flake8 mypy python3-typeshed $(QUICK_PACKAGES) \
 	$(BENCH_BUILD_PACKAGES) $(filter %-dev,$(SLOW_PACKAGES))
@@ -13,10 +13,10 @@ PYTHON_SOURCES = $(call sources,-name '*.py' -o -perm -u+x -exec grep -qE '^.!.*
 # The preload library is for x86-64 alone.
 TIDY_SOURCES = $(filter-out $(if $(filter x86_64,$(ARCH)),,$(PRELOAD_SOURCES)),$(filter %.c %.cc,$(C_SOURCES)))
 
-.PHONY: lint lint-format lint-tidy lint-shell lint-python format
+.PHONY: lint lint-format lint-tidy lint-shell lint-python lint-layers format
 lint:
 	@tools/need-packages $(LINT_PACKAGES)
-	+@$(PARALLEL_MAKE) -k lint-format lint-shell lint-python lint-tidy
+	+@$(PARALLEL_MAKE) -k lint-format lint-shell lint-python lint-layers lint-tidy
 
 format:
 	@clang-format -i $(C_SOURCES)
@@ -33,6 +33,10 @@ lint-python:
 	@flake8 --max-line-length 100 $(PYTHON_SOURCES)
 	@for folder in $(sort $(dir $(filter-out test/%,$(PYTHON_SOURCES)))); do \
 		mypy --strict --cache-dir $(BUILD)/lint/mypy $$folder*.py || exit; done
+
+lint-layers: $(LIBRARY) $(if $(filter x86_64,$(ARCH)),$(call objects,$(PRELOAD_SOURCES)))
+	@tools/check-layers $(BUILD)/obj $(LIBRARY)
+	@$(if $(filter x86_64,$(ARCH)),tools/check-layers $(BUILD)/obj $(RUNTIME) $(filter-out $(LIBRARY),$^))
 
 lint-tidy:
 	+@$(PARALLEL_MAKE) -sk $(TIDY_SOURCES:%=tidy/%)
