@@ -123,7 +123,8 @@ TEST(a_thread_that_ends_frees_all_it_had)
     for (int i = 0; i < 3; i++)
         on_thread(leave_everything_behind, NULL);
     int descriptors = open_descriptors(), threads = scaled(300);
-    long size = process_status("VmSize"), resident = process_status("VmRSS");
+    /* Before Linux 6.2, the count of resident file pages can lag by megabytes. */
+    long size = process_status("VmSize"), resident = process_status("RssAnon");
     destroyed = 0;
     for (int i = 0; i < threads; i++)
         on_thread(leave_everything_behind, NULL);
@@ -132,7 +133,7 @@ TEST(a_thread_that_ends_frees_all_it_had)
     EXPECT_OK(co_free_sharestack(stack_kind(1)->share_stack));
     if (is_native()) {
         EXPECT_LE(process_status("VmSize") - size, 2 * KIB);
-        EXPECT_LE(process_status("VmRSS") - resident, KIB);
+        EXPECT_LE(process_status("RssAnon") - resident, KIB);
     }
 }
 
