@@ -28,7 +28,7 @@ INLINE struct fd_use fd_use_begin(int fd, struct fd_entry *entry, enum fd_queue 
 bool fd_give_way(env_t *env, int fd);
 INLINE bool fd_be_fair(env_t *env, int fd)
 {
-    return likely(++env->calls_without_wait <= CALLS_PER_TURN) || fd_give_way(env, fd);
+    return likely(++env->sched.calls_without_wait <= CALLS_PER_TURN) || fd_give_way(env, fd);
 }
 
 int fd_wait_begin(struct fd_use *use, uint32_t events, const char *what, int64_t deadline);

@@ -47,7 +47,7 @@ static COLD int routine_unmake(env_t *env, routine_t *co, int error)
 int routine_new(env_t *env, env_t *home, const stCoRoutineAttr_t *attr, unsigned size_class,
                 routine_t **out)
 {
-    if (unlikely(!env->spare) && !table_refill(env))
+    if (unlikely(!env->spares.first) && !table_refill(env))
         return ENOMEM;
     routine_t *co = routine_new_fast(env, home, size_class);
     int error = attr ? attr_apply(env, co, attr) : 0;
@@ -92,7 +92,7 @@ void routine_strip(env_t *env, routine_t *co)
     sched_forget(co);
     if (unlikely(env->instrumented))
         switch_forget(env, co);
-    if (unlikely(env->stacks.bytes > STACK_CACHE_WITHOUT_LOOP) && !env->loop_depth)
+    if (unlikely(env->stacks.bytes > STACK_CACHE_WITHOUT_LOOP) && !env->loop.depth)
         stack_cache_shrink(&env->stacks, STACK_CACHE_WITHOUT_LOOP / 16 * 15);
     if (co->flags & ROUTINE_SHARED) {
         share_leave(co);
@@ -109,7 +109,7 @@ void routine_strip(env_t *env, routine_t *co)
 
 INLINE routine_t *routine_below(env_t *env, routine_t *co)
 {
-    return likely(co->resumer) ? co->resumer : env->driver;
+    return likely(co->resumer) ? co->resumer : env->sched.driver;
 }
 
 static routine_t *routine_end(routine_t *co, void *result)
@@ -153,7 +153,7 @@ int co_create(stCoRoutine_t **out, const stCoRoutineAttr_t *attr, pfn_co_routine
 {
     env_t *env = env_peek();
     if (unlikely(!out) || unlikely(attr) || unlikely(!fn) || unlikely(!env) ||
-        unlikely(!env->spare) || !routine_stack_is_ready(env, DEFAULT_SIZE_CLASS))
+        unlikely(!env->spares.first) || !routine_stack_is_ready(env, DEFAULT_SIZE_CLASS))
         return create_slow(out, attr, fn, arg);
     routine_t *co = routine_new_fast(env, env, DEFAULT_SIZE_CLASS);
     routine_start_fast(env, co, DEFAULT_SIZE_CLASS, routine_main);

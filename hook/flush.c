@@ -80,7 +80,7 @@ static bool may_park(void)
     if (io_parks())
         return true;
     env_t *env = handler_depth ? NULL : env_get();
-    return env && env->current == env->main && !env->parked && !env->runnable.first;
+    return env && env->current == env->main && !env->sched.parked && !env->sched.runnable.first;
 }
 
 static int listed_lock(FILE *file)

@@ -78,7 +78,7 @@ static bool in_allocator(void)
  * constructor runs tasks; a stack that can be walked to its end without the loader shows so. */
 static NO_TSAN bool in_loader(void)
 {
-    if (load_relaxed(&reentry.loader_locks[1].__data.__owner) == sys(gettid, 0))
+    if (load_relaxed(&interposer.loader_locks[1].__data.__owner) == sys(gettid, 0))
         return true;
     struct frame frame = frame_here();
     for (struct object object; object_at(frame.pc, &object) && object.base != loader.base;) {
@@ -101,7 +101,7 @@ static NO_TSAN bool locks_search(const struct object *object, void *unused)
         if (locks[1].__data.__owner == thread && locks[1].__data.__count == 2 &&
             locks[1].__data.__kind == PTHREAD_MUTEX_RECURSIVE &&
             locks[0].__data.__kind == PTHREAD_MUTEX_RECURSIVE) {
-            reentry.loader_locks = locks;
+            interposer.loader_locks = locks;
             break;
         }
     }
@@ -120,7 +120,7 @@ static bool lasting_add(const struct object *object, void *is_past_loader)
     bool *past = is_past_loader;
     if (*past && !object_contains(object, (uintptr_t)&lasting))
         return false;
-    *past |= object->base == loader.base && reentry.loader_locks[0].__data.__owner;
+    *past |= object->base == loader.base && interposer.loader_locks[0].__data.__owner;
     size_t size = lasting.count * sizeof *object;
     struct object *objects = pool_grow(lasting.objects, size, size + sizeof *object);
     if (objects) {
@@ -133,17 +133,17 @@ static bool lasting_add(const struct object *object, void *is_past_loader)
 static bool allocator_note(const struct object *object, void *unused)
 {
     (void)unused;
-    reentry.has_allocator |= allocator_find(object);
+    interposer.has_allocator |= allocator_find(object);
     return false;
 }
 
 __attribute__((constructor(101))) static void reentry_watch(void)
 {
-    reentry.in_loader = in_loader;
-    reentry.in_allocator = in_allocator;
+    interposer.in_loader = in_loader;
+    interposer.in_allocator = in_allocator;
     if (object_at(_r_debug.r_ldbase, &loader))
         object_for_each(locks_search_nested, NULL);
     object_for_each(allocator_note, NULL);
-    if (reentry.has_allocator)
+    if (interposer.has_allocator)
         object_for_each(lasting_add, &(bool){false});
 }

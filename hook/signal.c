@@ -17,7 +17,7 @@ static void wake_for_handlers(env_t *env)
 
 EXPORT int sigaction(int number, const struct sigaction *action, struct sigaction *old)
 {
-    store_relaxed(&env_request_handler, wake_for_handlers);
+    store_relaxed(&interposer.after_handlers, wake_for_handlers);
     return handler_action(number, action, old);
 }
 

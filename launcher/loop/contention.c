@@ -71,7 +71,7 @@ long futex_call(struct sys_call *call)
         command == FUTEX_LOCK_PI2) {
         if (unlikely(!carrier_self->loop))
             return wait_alone(call);
-        wait_note(self, word, carrier_self->env->round_began);
+        wait_note(self, word, carrier_self->env->sched.round_began);
         return futex_perform(call, self->id);
     }
     long woken = futex_perform(call, self->id);
@@ -85,7 +85,7 @@ long futex_call(struct sys_call *call)
 /* The thread that the caller waits for may be on this loop, or need this CPU. */
 long sched_yield_call(struct sys_call *call)
 {
-    bool has_others = carrier_self->env->runnable.first;
+    bool has_others = carrier_self->env->sched.runnable.first;
     if (carrier_self->loop)
         co_sched_yield();
     return has_others ? 0 : HOST_BRIEFLY(sys_make(call));

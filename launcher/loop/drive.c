@@ -56,11 +56,10 @@ void carrier_on_switch(env_t *env, routine_t *to)
 void thread_post(struct thread *thread, env_t *env)
 {
     routine_t *co = thread->co;
-    store_ordered(&co->env, env);
-    if (env == env_peek())
+    if (env == co->env)
         sched_ready(env, co);
     else
-        inbox_post(co);
+        inbox_move(co, env);
 }
 
 void thread_leave(void (*deferred)(struct thread *))
@@ -70,7 +69,7 @@ void thread_leave(void (*deferred)(struct thread *))
     self->deferred = deferred;
     self->leaver = thread_self;
     routine_set_state(co, ROUTINE_RUNNABLE);
-    switch_to(self->env, co, self->env->driver);
+    switch_to(self->env, co, self->env->sched.driver);
 }
 
 void carrier_collect_leaver(void)
@@ -128,6 +127,7 @@ static bool loop_take(struct carrier *self, struct loop *loop)
             continue;
         env_t *env = loop->env;
         env->current = env->main;
+        env->started--;
         round_end(env);
         counter_step(&env->switches);
         self->loop = loop;
@@ -161,6 +161,7 @@ COLD void carrier_on_relieved(env_t *private_env)
     self->solo = thread_self;
     self->env = env_of_thread = private_env;
     private_env->current = co;
+    private_env->started++;
     store_ordered(&co->env, private_env);
     store_relaxed(&self->charge_due, true);
     /* The frames of the driver that chose this thread are of no use any more. */
@@ -341,10 +342,10 @@ static struct loop *loop_with_room(const struct loop *busy)
 static void loop_shed(struct loop *loop, struct loop *target, unsigned stride)
 {
     unsigned position = 0;
-    for (routine_t *co = loop->env->runnable.first, *next; target && co; co = next) {
+    for (routine_t *co = loop->env->sched.runnable.first, *next; target && co; co = next) {
         next = co->next;
         if (position++ % stride == 0) {
-            queue_remove(&loop->env->runnable, co);
+            queue_remove(&loop->env->sched.runnable, co);
             thread_post(co->arg, target->env);
         }
     }
@@ -353,13 +354,13 @@ static void loop_shed(struct loop *loop, struct loop *target, unsigned stride)
 static void loop_round(struct loop *loop)
 {
     env_t *env = loop->env;
-    if (!env->runnable.first)
+    if (!env->sched.runnable.first)
         store_relaxed(&loop->idle, true);
-    if (!env->runnable.first || env->budget <= 0)
+    if (!env->sched.runnable.first || env->sched.budget <= 0)
         loop_gather(env, NEVER);
     if (unlikely(load_relaxed(&loop->draining)))
         loop_shed(loop, loops.all, 1);
-    if (!env->runnable.first)
+    if (!env->sched.runnable.first)
         return;
     if (loop->idle) {
         counter_add(&loop->idle_spells, 1);

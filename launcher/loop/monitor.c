@@ -57,7 +57,7 @@ static void load_sample(struct loop *loop, int64_t elapsed)
     int64_t made = (int64_t)(switches - seen->switches_at_tick);
     seen->switches_at_tick = switches;
     bool queued = busy && made && made < elapsed / SHORTEST_SHARED_RUN &&
-                  load_relaxed(&loop->env->runnable.first);
+                  load_relaxed(&loop->env->sched.runnable.first);
     seen->backlog = queued ? seen->backlog + 1 : 0;
     if (seen->backlog == SATURATED_TICKS) {
         seen->backlog = 0;

@@ -39,11 +39,10 @@ void thread_go_outside(void)
 static void thread_begin(void *arg)
 {
     struct thread *thread = arg;
-    const greg_t *registers = (const greg_t *)thread->room.low;
     if (unlikely(load_relaxed(&thread->own)))
         thread_settle();
     thread_go_outside();
-    frame_jump(registers);
+    frame_jump(thread->first_registers);
 }
 
 /* Makes and enrols a thread whose task is in no queue. `parent` is NULL for the main thread. */
@@ -51,9 +50,8 @@ static struct thread *thread_new(struct thread *parent, char *tls, struct carrie
 {
     env_t *env = carrier_self->env;
     struct thread *thread = pool_alloc(sizeof *thread);
-    routine_t *co;
-    if (!thread ||
-        task_new(env, env, NULL, NULL, (pfn_co_routine_t)(void *)thread_begin, thread, &co)) {
+    routine_t *co = thread ? task_adopt(env, thread->wait_storage, thread) : NULL;
+    if (!co) {
         pool_free(thread, sizeof *thread);
         return NULL;
     }
@@ -67,10 +65,6 @@ static struct thread *thread_new(struct thread *parent, char *tls, struct carrie
     thread->alternate_stack.ss_flags = SS_DISABLE;
     thread->counted_mask = ~(signal_set)0;
     thread->protection_keys = protection_keys_read();
-    co->stack = &thread->room;
-    wait_of(co);
-    co->stack = NULL;
-    co->started = true;
 
     spin_take(&threads.lock);
     /* A parent that has just been set apart must first move, and then give its child a carrier. */
@@ -158,7 +152,7 @@ long thread_clone(const struct clone_request *request, const greg_t *registers)
     memcpy(start, registers, ENTRY_NUMBER * sizeof *start);
     start[REG_RAX] = 0;
     start[REG_RSP] = (greg_t)request->stack;
-    thread->room.low = (char *)start;
+    thread->first_registers = start;
     coctx_prepare(&thread->co->ctx, start, thread_begin, thread);
     thread->home = loop_for_child(self);
     thread_post(thread, own ? own->env : thread->home->env);
@@ -217,5 +211,5 @@ long madvise_call(struct sys_call *call)
     if ((thread_self->mask | SIGNAL_BIT(SIGNAL_POKE)) != ~UNBLOCKABLE)
         return HOST_BRIEFLY(sys_make(call));
     return thread_stack_advise(&carrier->dropped, call, (char *)call_registers(call)[REG_RSP],
-                               carrier->env->round_began);
+                               carrier->env->sched.round_began);
 }

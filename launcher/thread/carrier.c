@@ -57,8 +57,8 @@ static struct carrier *record_map(void)
             sys_unmap(carrier, size);
         return NULL;
     }
-    env->driver = env->main;
-    env_set_instrumented(env, true);
+    env->sched.driver = env->main;
+    env->instrumented = true;
     loop_enter(env);
     carrier->env = env;
     carrier->tls = (char *)carrier + size - CONTROL_BLOCK;

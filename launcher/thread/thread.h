@@ -14,8 +14,9 @@ struct pending {
 };
 
 struct thread {
-    struct stack room; /* only its room is used, for the wait state */
+    char wait_storage[WAIT_STORAGE_SIZE] __attribute__((aligned(64)));
     routine_t *co;
+    const greg_t *first_registers; /* It starts with these, which are on its stack. */
     char *tls;
     struct thread_stack stack;
     struct carrier *carrier; /* This is where it is running, or NULL. */

@@ -5,7 +5,7 @@
 
 #include <linux/futex.h>
 
-static int pthread_start(enum kthread_kind kind, void *(*fn)(void *), void *arg, pthread_t *thread)
+int kthread_start(enum kthread_kind kind, void *(*fn)(void *), void *arg, pthread_t *thread)
 {
     int saved_errno = errno;
     sigset_t all, mask;
@@ -18,8 +18,6 @@ static int pthread_start(enum kthread_kind kind, void *(*fn)(void *), void *arg,
     errno = saved_errno;
     return error;
 }
-
-int (*kthread_start)(enum kthread_kind, void *(*)(void *), void *, pthread_t *) = pthread_start;
 
 void kthread_sleep(uint32_t *word, uint32_t value, int64_t deadline)
 {

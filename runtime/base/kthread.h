@@ -7,12 +7,9 @@
 #include <pthread.h>
 
 /* A helper is detached and starts with every signal blocked. A worker inherits the signal mask, and
- * is joined through `thread`. Returns 0 or an errno value.
- *
- * The preload library replaces this, since there pthread_create makes coroutines. */
+ * is joined through `thread`. Returns 0 or an errno value. */
 enum kthread_kind { KTHREAD_HELPER, KTHREAD_WORKER };
-extern INTERNAL int (*kthread_start)(enum kthread_kind kind, void *(*fn)(void *), void *arg,
-                                     pthread_t *thread);
+int kthread_start(enum kthread_kind kind, void *(*fn)(void *), void *arg, pthread_t *thread);
 
 /* Sleeps while *word == value, until a wake or `deadline`. May return early. */
 void kthread_sleep(uint32_t *word, uint32_t value, int64_t deadline);

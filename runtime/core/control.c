@@ -23,13 +23,13 @@ static NOINLINE void yield_slow(void)
         return;
     }
     /* On a worker, the back of the queue is behind a task that has yet to start, too. */
-    env->source->admit(env);
+    env->sched.source->admit(env);
     if (co->flags & ROUTINE_MOVABLE && !resumer) {
         /* Nobody may take it before it has switched out. */
         routine_set_state(co, ROUTINE_RUNNABLE);
-        co->next = env->left;
-        env->left = co;
-        switch_to(env, co, env->driver);
+        co->next = env->sched.deferred;
+        env->sched.deferred = co;
+        switch_to(env, co, env->sched.driver);
     } else {
         sched_ready(env, co);
         sched_switch(env, co, resumer);
@@ -39,7 +39,7 @@ static NOINLINE void yield_slow(void)
 void co_sched_yield(void)
 {
     env_t *env = env_peek();
-    if (unlikely(!env || env->source || !env->current->started)) {
+    if (unlikely(!env || env->sched.source || !env->current->started)) {
         yield_slow();
         return;
     }

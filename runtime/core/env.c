@@ -17,7 +17,8 @@ __attribute__((weak, visibility("default"))) struct exception_state *__cxa_get_g
 
 __attribute__((used)) THREAD_LOCAL env_t *env_of_thread;
 const struct host *env_host;
-void (*env_request_handler)(env_t *env);
+static const pthread_mutex_t never_locked[2];
+struct interposer interposer = {.loader_locks = never_locked};
 static env_t *all_envs;
 static THREAD_LOCAL void (*env_heir)(env_t *env);
 static THREAD_LOCAL void (*fork_repair)(void);
@@ -61,12 +62,11 @@ env_t *env_new(void)
     routine_set_state(self, ROUTINE_RUNNING);
     env->current = env->main = self;
     env->errno_at = &self->ctx.error;
-    env->exceptions = &env->no_exceptions;
-    env_set_instrumented(env, false);
+    env->exceptions = &env->own_exceptions;
     env->holder = LOCK_UNBIASED;
-    env->runnable.end = &env->runnable.first;
-    env->starved.end = &env->starved.first;
-    env->trim_at = NEVER;
+    env->sched.runnable.end = &env->sched.runnable.first;
+    env->sched.starved.end = &env->sched.starved.first;
+    env->loop.trim_at = NEVER;
     store_relaxed(&env->post.requests, 0);
     return env;
 }
@@ -110,8 +110,8 @@ static void env_hand_over(env_t *env)
     table_for_each(env, tied_withdraw, env);
     table_for_each(env, tied_free, env);
     overflow_unwatch(env);
-    env->signal_stack = NULL;
-    env->guarded = false;
+    env->overflow.signal_stack = NULL;
+    env->overflow.watched = false;
     switch_end(env);
     env_of_thread = NULL;
     env_heir(env);
@@ -129,14 +129,15 @@ static void env_detach(void *arg)
     for (routine_t *co = env->current; co && co != env->main; co = co->resumer)
         co->flags &= ~ROUTINE_MOVABLE;
     routine_t *self = env->current = env->main;
-    env->driver = NULL;
-    env->loop_depth = 0;
+    env->sched.driver = NULL;
+    env->loop.depth = 0;
     sched_withdraw(env, self);
-    if (env_heir && env->source) {
+    if (env_heir && env->sched.source) {
         env_hand_over(env);
         return;
     }
-    if (env->started || env->runnable.first || env->starved.first) {
+    if (env->started || env->shares_tasks || env->sched.runnable.first ||
+        env->sched.starved.first) {
         table_for_each(env, leftover_withdraw, env);
         table_for_each(env, leftover_free, env);
     }

@@ -70,6 +70,19 @@ void env_nudge(env_t *env);
 /* Both are safe in a signal handler. */
 void env_request(env_t *env, unsigned request);
 void env_request_all(unsigned request);
-extern INTERNAL void (*env_request_handler)(env_t *env);
+
+/* This is the one interface through which hook/ plugs into the core, as core/host.h is the
+ * launcher's. hook/ sets each field before it can be needed, and no lock guards them. In the
+ * preload library they keep their first values. */
+extern INTERNAL struct interposer {
+    /* These are the loader's lock for loading, and after it the one for its list of objects. */
+    const pthread_mutex_t *loader_locks;
+    int has_allocator; /* The process has an allocator other than libc's. */
+    /* These say whether the caller's stack has a frame of the loader, or of that allocator. */
+    bool (*in_loader)(void);
+    bool (*in_allocator)(void);
+    /* A loop calls this after REQUEST_CALL, to make the wakes that signal handlers could not. */
+    void (*after_handlers)(env_t *env);
+} interposer;
 
 #endif

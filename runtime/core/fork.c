@@ -56,7 +56,7 @@ static void leave_queues(routine_t *co, void *survivors)
             queue_purge(wait->others[i].queue, survivors);
     }
     /* A task's wait is never looked at again, and a store to it would copy a page of its stack. */
-    if (wait && (!(co->flags & ROUTINE_TASK) || co == co->env->driver)) {
+    if (wait && (!(co->flags & ROUTINE_TASK) || co == co->env->sched.driver)) {
         wait->claim = WAIT_CLAIMED;
         wait->other_count = 0;
         wait->own.queue = NULL;
@@ -73,19 +73,19 @@ static void end_task(routine_t *co, void *arg)
 {
     const struct survivors *survivors = arg;
     env_t *env = survivors->env;
-    if (co->flags & ROUTINE_TASK && !survives(co, survivors) && !(env && co == env->driver))
+    if (co->flags & ROUTINE_TASK && !survives(co, survivors) && !(env && co == env->sched.driver))
         task_leave_behind(env, co);
 }
 
 static void loop_empty(env_t *env)
 {
-    env->runnable = (struct run_queue){NULL, &env->runnable.first};
-    env->starved = (struct run_queue){NULL, &env->starved.first};
-    env->left = env->post.woken = NULL;
-    env->parked = 0;
+    env->sched.runnable = (struct run_queue){NULL, &env->sched.runnable.first};
+    env->sched.starved = (struct run_queue){NULL, &env->sched.starved.first};
+    env->sched.deferred = env->post.woken = NULL;
+    env->sched.parked = 0;
     if (env->timers.used_words)
         memset(&env->timers, 0, sizeof env->timers);
-    if (env->driver && !is_caller(env, env->driver))
+    if (env->sched.driver && !is_caller(env, env->sched.driver))
         loop_take_over(env);
 }
 
@@ -99,7 +99,7 @@ void fork_leave_behind(env_t *env, bool keep_siblings)
         any |= at != env && at->post.in_use;
     }
     if (env)
-        env->source = NULL;
+        env->sched.source = NULL;
     if (!any)
         return;
     table_for_each(NULL, leave_queues, &survivors);

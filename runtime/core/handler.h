@@ -21,7 +21,7 @@ void handler_watch_faults(bool (*check)(siginfo_t *info, void *context));
 void handler_jump(void);
 
 /* Counts the handlers that have returned. While `handler_listeners` is not 0, each also makes every
- * loop call env_request_handler. */
+ * loop call interposer.after_handlers. */
 extern INTERNAL uint32_t handler_runs, handler_listeners;
 
 /* Whether this is the child of a vfork, whose memory is still its parent's. */

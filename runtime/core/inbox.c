@@ -80,10 +80,12 @@ void inbox_read(env_t *env)
     }
     for (routine_t *co = oldest, *next; co; co = next) {
         next = co->next;
-        if (co->state == ROUTINE_PARKED)
+        if (co->state == ROUTINE_PARKED) {
             wait_end(env, co);
-        else
+        } else {
+            env->started += co->started;
             sched_ready(env, co);
+        }
     }
     for (struct alert *alert = exchange(&env->post.alerts, NULL), *next; alert; alert = next) {
         next = alert->next;

@@ -10,6 +10,14 @@ void inbox_post(routine_t *co);
 /* The same, but leaves env_nudge to the caller. */
 void inbox_post_quietly(routine_t *co);
 
+/* Gives `home` a started coroutine of the caller's env, which is not running and is in no queue. */
+INLINE void inbox_move(routine_t *co, env_t *home)
+{
+    co->env->started--;
+    store_ordered(&co->env, home);
+    inbox_post(co);
+}
+
 /* Has the thread of the coroutine with this id look at the alerts that the caller has set.
  * `env` is the caller's, and may be NULL. Returns 0 or ENOMEM. */
 int inbox_alert(env_t *env, routine_t *co, uint64_t id);

@@ -20,25 +20,25 @@ static routine_t *taken_driver;
 
 static bool caches_large(const env_t *env)
 {
-    return env->stacks.bytes > KEPT_STACK_BYTES || env->spare_count > KEPT_SPARES;
+    return env->stacks.bytes > KEPT_STACK_BYTES || env->spares.count > KEPT_SPARES;
 }
 
 static void caches_trim(env_t *env, int64_t now)
 {
-    if (env->trim_at == NEVER ? caches_large(env) : now >= env->trim_at) {
+    if (env->loop.trim_at == NEVER ? caches_large(env) : now >= env->loop.trim_at) {
         stack_cache_age(&env->stacks);
-        if (env->trim_at != NEVER)
+        if (env->loop.trim_at != NEVER)
             table_flush(env, 0);
-        env->purging = true;
-        env->trim_at = caches_large(env) ? now + TRIM_INTERVAL : NEVER;
+        env->loop.purging = true;
+        env->loop.trim_at = caches_large(env) ? now + TRIM_INTERVAL : NEVER;
     }
-    if (unlikely(env->purging))
-        env->purging = stack_purge();
+    if (unlikely(env->loop.purging))
+        env->loop.purging = stack_purge();
 }
 
 void loop_rest(env_t *env)
 {
-    if (!env->loop_depth && env->current == env->main && caches_large(env)) {
+    if (!env->loop.depth && env->current == env->main && caches_large(env)) {
         stack_cache_shrink(&env->stacks, 0);
         table_flush(env, 0);
     }
@@ -48,13 +48,13 @@ void loop_rest(env_t *env)
  * long the last one took, which keeps timers and I/O on time however slow the coroutines are. */
 static void round_resize(env_t *env, int64_t now)
 {
-    int64_t took = now - env->round_began;
-    int used = env->round_size - env->budget - env->reserve;
+    int64_t took = now - env->sched.round_began;
+    int used = env->sched.round_size - env->sched.budget - env->sched.reserve;
     if (took > ROUND_TIME && used)
-        env->round_size = (int)(used * ROUND_TIME / took);
-    else if (used >= env->round_size)
-        env->round_size = min_of(2 * env->round_size, ROUND_MAX);
-    env->round_size = max_of(env->round_size, ROUND_MIN);
+        env->sched.round_size = (int)(used * ROUND_TIME / took);
+    else if (used >= env->sched.round_size)
+        env->sched.round_size = min_of(2 * env->sched.round_size, ROUND_MAX);
+    env->sched.round_size = max_of(env->sched.round_size, ROUND_MIN);
 }
 
 /* True if there was a request, which the loop's caller may have to act on. */
@@ -65,24 +65,24 @@ static bool mail_handle(env_t *env, int64_t now)
     if (unlikely(load_relaxed(&env->post.requests))) {
         env_settle_fork();
         requests = exchange(&env->post.requests, 0);
-        env->stopping |= requests & REQUEST_STOP;
-        if (requests & REQUEST_CALL && load_relaxed(&env_request_handler))
-            load_relaxed (&env_request_handler)(env);
+        env->loop.stopping |= requests & REQUEST_STOP;
+        if (requests & REQUEST_CALL && load_relaxed(&interposer.after_handlers))
+            load_relaxed (&interposer.after_handlers)(env);
     }
-    if (env->poller && unlikely(now >= env->poller->due || requests & REQUEST_RECHECK))
-        env->poller->tend(env, now, requests & REQUEST_RECHECK);
+    if (env->loop.poller && unlikely(now >= env->loop.poller->due || requests & REQUEST_RECHECK))
+        env->loop.poller->tend(env, now, requests & REQUEST_RECHECK);
     return requests;
 }
 
 static int64_t next_due(env_t *env, int64_t now)
 {
     int64_t due = wheel_next(&env->timers);
-    due = min_of(due, env->trim_at);
-    if (env->poller)
-        due = min_of(due, env->poller->due);
-    if (unlikely(env->starved.first))
+    due = min_of(due, env->loop.trim_at);
+    if (env->loop.poller)
+        due = min_of(due, env->loop.poller->due);
+    if (unlikely(env->sched.starved.first))
         due = min_of(due, now + 10 * MILLISECOND);
-    return unlikely(env->purging) ? now : due;
+    return unlikely(env->loop.purging) ? now : due;
 }
 
 static int64_t futex_deadline(const env_t *env, int64_t now, int64_t until)
@@ -101,13 +101,13 @@ static void loop_sleep(env_t *env, int64_t now, int64_t until)
 {
     struct env_post *post = &env->post;
     /* Pairs with env_nudge. */
-    store_ordered(&post->asleep, env->poller ? ENV_IN_POLLER : ENV_IN_FUTEX);
+    store_ordered(&post->asleep, env->loop.poller ? ENV_IN_POLLER : ENV_IN_FUTEX);
     if (!inbox_has_mail(env) && !load_ordered(&post->requests)) {
-        if (env->poller)
-            env->poller->poll(env, until);
+        if (env->loop.poller)
+            env->loop.poller->poll(env, until);
         else
             kthread_sleep(&post->asleep, ENV_IN_FUTEX, futex_deadline(env, now, until));
-        counter_add(&env->wakeups, 1);
+        counter_add(&env->loop.wakeups, 1);
     }
     store_relaxed(&post->asleep, ENV_AWAKE);
 }
@@ -116,43 +116,44 @@ void loop_gather(env_t *env, int64_t until)
 {
     int64_t now = clock_now();
     round_resize(env, now);
-    env->rounds++;
+    env->loop.rounds++;
     /* System calls push much more out of the cache than switches do. */
-    env->crowded = env->started > (env->poller ? CROWD_WITH_IO : CROWD);
-    unsigned parked = env->parked;
+    env->crowded = env->started > (env->loop.poller ? CROWD_WITH_IO : CROWD);
+    unsigned parked = env->sched.parked;
     /* A movable task that wakes goes to the worker's source, not to the run queue. */
-    if (mail_handle(env, now) || env->parked != parked)
+    if (mail_handle(env, now) || env->sched.parked != parked)
         until = AT_ONCE;
     caches_trim(env, now);
-    if (unlikely(env->starved.first)) {
+    if (unlikely(env->sched.starved.first)) {
         task_feed_starved(env, now);
         /* If they have ended, the loop's caller may have nothing left to wait for. */
-        until = env->starved.first ? until : AT_ONCE;
+        until = env->sched.starved.first ? until : AT_ONCE;
     }
 
-    bool idle = !env->runnable.first;
+    bool idle = !env->sched.runnable.first;
     if (idle && until > now) {
         int64_t due = next_due(env, now);
         until = min_of(until, due);
     }
     if (idle && until > now) {
         loop_sleep(env, now, until);
-        env->polled_at = now = clock_now();
+        env->loop.polled_at = now = clock_now();
         mail_handle(env, now);
-    } else if (env->poller && ((idle && !env->source) || now - env->polled_at > POLL_INTERVAL)) {
-        env->poller->poll(env, AT_ONCE);
-        env->polled_at = now;
+    } else if (env->loop.poller &&
+               ((idle && !env->sched.source) || now - env->loop.polled_at > POLL_INTERVAL)) {
+        env->loop.poller->poll(env, AT_ONCE);
+        env->loop.polled_at = now;
     }
     wait_expire_timers(env, now);
-    env->round_began = now;
+    env->sched.round_began = now;
     round_grant(env);
 }
 
-static void left_collect(env_t *env)
+static void deferred_collect(env_t *env)
 {
-    while (env->left) {
-        routine_t *co = env->left;
-        env->left = co->next;
+    while (env->sched.deferred) {
+        routine_t *co = env->sched.deferred;
+        env->sched.deferred = co->next;
         if (co->state == ROUTINE_RUNNABLE)
             sched_ready_movable(env, co);
         else
@@ -162,33 +163,34 @@ static void left_collect(env_t *env)
 
 INLINE void dispatch(env_t *env)
 {
-    routine_t *self = env->current, *outer = env->driver;
-    env->driver = self;
+    routine_t *self = env->current, *outer = env->sched.driver;
+    env->sched.driver = self;
     routine_t *next = sched_pick(env);
     if (next != self)
         switch_to(env, self, next);
-    env->driver = outer;
-    left_collect(env);
+    env->sched.driver = outer;
+    deferred_collect(env);
 }
 
 static void round_prepare(env_t *env, int64_t until)
 {
-    left_collect(env);
-    if (!env->runnable.first && env->source)
-        env->source->admit(env);
-    if (env->budget <= 0 || !env->runnable.first)
+    deferred_collect(env);
+    if (!env->sched.runnable.first && env->sched.source)
+        env->sched.source->admit(env);
+    if (env->sched.budget <= 0 || !env->sched.runnable.first)
         loop_gather(env, until);
 }
 
 static bool loop_has_coroutines(env_t *env)
 {
     unsigned main_parked = env->main->state == ROUTINE_PARKED;
-    return env->runnable.first || env->parked > main_parked || env->starved.first || env->left;
+    return env->sched.runnable.first || env->sched.parked > main_parked ||
+           env->sched.starved.first || env->sched.deferred;
 }
 
 void loop_take_over(env_t *env)
 {
-    taken_driver = env->driver;
+    taken_driver = env->sched.driver;
     routine_set_state(taken_driver, ROUTINE_RUNNING);
 }
 
@@ -217,24 +219,24 @@ static void loop_turn(env_t *env, int64_t until)
 
 void loop_enter(env_t *env)
 {
-    env->loop_depth++;
+    env->loop.depth++;
 }
 
 void loop_exit(env_t *env)
 {
-    if (--env->loop_depth == 0 &&
-        unlikely(env->purging || env->stacks.bytes > STACK_CACHE_WITHOUT_LOOP)) {
+    if (--env->loop.depth == 0 &&
+        unlikely(env->loop.purging || env->stacks.bytes > STACK_CACHE_WITHOUT_LOOP)) {
         stack_cache_shrink(&env->stacks, STACK_CACHE_WITHOUT_LOOP);
-        env->purging = false;
+        env->loop.purging = false;
     }
 }
 
 static bool stop_consume(env_t *env)
 {
     if (load_relaxed(&env->post.requests) & REQUEST_STOP)
-        env->stopping |= fetch_and(&env->post.requests, ~REQUEST_STOP) & REQUEST_STOP;
-    bool stop = env->stopping;
-    env->stopping = false;
+        env->loop.stopping |= fetch_and(&env->post.requests, ~REQUEST_STOP) & REQUEST_STOP;
+    bool stop = env->loop.stopping;
+    env->loop.stopping = false;
     return stop;
 }
 
@@ -242,7 +244,7 @@ void loop_run(env_t *env, pfn_co_eventloop_t callback, void *arg)
 {
     loop_enter(env);
     while (!stop_consume(env) && (callback || loop_has_coroutines(env))) {
-        loop_turn(env, callback ? env->round_began + CALLBACK_INTERVAL : NEVER);
+        loop_turn(env, callback ? env->sched.round_began + CALLBACK_INTERVAL : NEVER);
         if (callback && callback(arg) == -1)
             break;
     }
@@ -264,6 +266,6 @@ int loop_run_for_main(env_t *env)
 void sched_end(env_t *env)
 {
     inbox_read(env);
-    if (env->poller)
-        env->poller->end(env);
+    if (env->loop.poller)
+        env->loop.poller->end(env);
 }

@@ -40,27 +40,28 @@ static bool overflow_report(siginfo_t *info, void *context)
 
 bool overflow_watch(env_t *env)
 {
-    if (env->guarded)
+    if (env->overflow.watched)
         return true;
     stack_t present;
     if (!sys(sigaltstack, NULL, &present) && present.ss_flags & SS_DISABLE) {
-        struct stack *stack = env->signal_stack = stack_new(stack_size_class(SIGNAL_STACK_SIZE));
+        struct stack *stack = env->overflow.signal_stack =
+            stack_new(stack_size_class(SIGNAL_STACK_SIZE));
         if (!stack)
             return false;
         stack_t ours = {.ss_sp = stack->low, .ss_size = (char *)stack - stack->low};
         sys(sigaltstack, &ours, NULL);
     }
     handler_watch_faults(overflow_report);
-    env->guarded = true;
+    env->overflow.watched = true;
     return true;
 }
 
 void overflow_unwatch(env_t *env)
 {
     stack_t present;
-    if (!env->signal_stack)
+    if (!env->overflow.signal_stack)
         return;
-    if (!sys(sigaltstack, NULL, &present) && present.ss_sp == env->signal_stack->low)
+    if (!sys(sigaltstack, NULL, &present) && present.ss_sp == env->overflow.signal_stack->low)
         sys(sigaltstack, &(stack_t){.ss_flags = SS_DISABLE}, NULL);
-    stack_free(env->signal_stack);
+    stack_free(env->overflow.signal_stack);
 }

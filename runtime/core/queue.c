@@ -22,16 +22,17 @@ void sched_ready_movable(env_t *env, routine_t *co)
 {
     routine_set_state(co, ROUTINE_RUNNABLE);
     bool held = co->wait && co->wait->pins;
-    if (held || !env->source || !env->source->offer(env, co))
-        queue_push(&env->runnable, co);
+    if (held || !env->sched.source || !env->sched.source->offer(env, co))
+        queue_push(&env->sched.runnable, co);
 }
 
 void round_grant(env_t *env)
 {
-    bool awaited = env->poller || (env->timers.used_words &&
-                                   wheel_next(&env->timers) - env->round_began < TIMER_HORIZON);
-    env->budget = awaited ? 1 : env->round_size;
-    env->reserve = env->round_size - env->budget;
+    bool awaited =
+        env->loop.poller || (env->timers.used_words &&
+                             wheel_next(&env->timers) - env->sched.round_began < TIMER_HORIZON);
+    env->sched.budget = awaited ? 1 : env->sched.round_size;
+    env->sched.reserve = env->sched.round_size - env->sched.budget;
 }
 
 /* Moves switches from the reserve to the budget, unless the round is overdue or the loop is wanted.
@@ -40,11 +41,11 @@ void round_grant(env_t *env)
 static bool round_continue(env_t *env)
 {
     if (load_relaxed(&env->post.requests) ||
-        clock_read(CLOCK_MONOTONIC_COARSE) - env->round_began > ROUND_TIME)
+        clock_read(CLOCK_MONOTONIC_COARSE) - env->sched.round_began > ROUND_TIME)
         return false;
-    int stride = min_of(env->round_size - env->reserve, STRIDE_MAX);
-    env->budget = min_of(stride, env->reserve);
-    env->reserve -= env->budget;
+    int stride = min_of(env->sched.round_size - env->sched.reserve, STRIDE_MAX);
+    env->sched.budget = min_of(stride, env->sched.reserve);
+    env->sched.reserve -= env->sched.budget;
     return true;
 }
 
@@ -52,9 +53,9 @@ static bool round_continue(env_t *env)
  * budget in next to no time gets another, unless the driver has something to do. */
 static bool round_extend(env_t *env)
 {
-    if (env->round_size < ROUND_MAX || !env->runnable.first || env->source || env->left ||
-        env->stopping || inbox_has_mail(env) || load_relaxed(&env->post.requests) ||
-        clock_now() - env->round_began > EXTENDED_TIME)
+    if (env->sched.round_size < ROUND_MAX || !env->sched.runnable.first || env->sched.source ||
+        env->sched.deferred || env->loop.stopping || inbox_has_mail(env) ||
+        load_relaxed(&env->post.requests) || clock_now() - env->sched.round_began > EXTENDED_TIME)
         return false;
     round_grant(env);
     return true;
@@ -62,21 +63,22 @@ static bool round_extend(env_t *env)
 
 routine_t *sched_pick(env_t *env)
 {
-    while (env->budget > 0 || (env->reserve ? round_continue(env) : round_extend(env))) {
-        routine_t *co = env->runnable.first ? sched_pop(env)
-                        : env->source       ? env->source->take(env)
-                                            : NULL;
+    while (env->sched.budget > 0 ||
+           (env->sched.reserve ? round_continue(env) : round_extend(env))) {
+        routine_t *co = env->sched.runnable.first ? sched_pop(env)
+                        : env->sched.source       ? env->sched.source->take(env)
+                                                  : NULL;
         if (!co)
             break;
         bool is_main = co->flags & ROUTINE_MAIN;
         if (co->started || is_main || task_start(env, co)) {
             sched_choose(env, co);
             /* The main coroutine waits by driving the loop, and sees its state when it is back. */
-            return is_main ? env->driver : co;
+            return is_main ? env->sched.driver : co;
         }
-        env->budget--;
+        env->sched.budget--;
     }
-    return env->driver;
+    return env->sched.driver;
 }
 
 static NOINLINE int pick_and_switch(env_t *env, routine_t *co)

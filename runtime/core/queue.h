@@ -19,16 +19,16 @@ void round_grant(env_t *env);
  * coroutines that ran before, and the next ones may be far slower. */
 INLINE void round_watch_clock(env_t *env)
 {
-    if (unlikely(env->budget > STRIDE_MAX)) {
-        env->reserve += env->budget - 1;
-        env->budget = 1;
+    if (unlikely(env->sched.budget > STRIDE_MAX)) {
+        env->sched.reserve += env->sched.budget - 1;
+        env->sched.budget = 1;
     }
 }
 
 /* Has the next switch go to the loop. */
 INLINE void round_end(env_t *env)
 {
-    env->budget = env->reserve = 0;
+    env->sched.budget = env->sched.reserve = 0;
 }
 
 /* Where a worker's loop finds tasks beyond its run queue, and puts those that others may take. */
@@ -104,14 +104,14 @@ void sched_ready_movable(env_t *env, routine_t *co);
 INLINE void sched_ready(env_t *env, routine_t *co)
 {
     routine_set_state(co, ROUTINE_RUNNABLE);
-    queue_push(&env->runnable, co);
+    queue_push(&env->sched.runnable, co);
 }
 
 /* Takes the first of the run queue. In a crowd, each step fetches a stack and the coroutine after.
  */
 INLINE routine_t *sched_pop(env_t *env)
 {
-    routine_t *co = queue_pop(&env->runnable);
+    routine_t *co = queue_pop(&env->sched.runnable);
     if (env->crowded && co->next && co->next->next) {
         routine_prefetch(co->next->next);
         routine_prefetch_stack(co->next);
@@ -121,7 +121,7 @@ INLINE routine_t *sched_pop(env_t *env)
 
 INLINE routine_t *sched_choose(env_t *env, routine_t *co)
 {
-    env->budget--;
+    env->sched.budget--;
     co->resumer = NULL;
     routine_set_state(co, ROUTINE_RUNNING);
     return co;
@@ -130,8 +130,9 @@ INLINE routine_t *sched_choose(env_t *env, routine_t *co)
 /* sched_pick if that needs no call, otherwise NULL. */
 INLINE routine_t *sched_pick_fast(env_t *env)
 {
-    routine_t *co = env->runnable.first;
-    if (unlikely(!co) || unlikely(env->budget <= 0) || (!co->started && !task_start_fast(env, co)))
+    routine_t *co = env->sched.runnable.first;
+    if (unlikely(!co) || unlikely(env->sched.budget <= 0) ||
+        (!co->started && !task_start_fast(env, co)))
         return NULL;
     return sched_choose(env, sched_pop(env));
 }
@@ -145,11 +146,11 @@ INLINE int sched_switch(env_t *env, routine_t *co, routine_t *resumer)
 {
     routine_t *next = resumer;
     if (likely(!next)) {
-        next = env->runnable.first;
-        if (unlikely(!next) || unlikely(!next->started) || unlikely(env->budget <= 0) ||
+        next = env->sched.runnable.first;
+        if (unlikely(!next) || unlikely(!next->started) || unlikely(env->sched.budget <= 0) ||
             unlikely(env->crowded))
             return sched_switch_slow(env, co);
-        sched_choose(env, queue_pop(&env->runnable));
+        sched_choose(env, queue_pop(&env->sched.runnable));
     }
     return switch_to(env, co, next);
 }

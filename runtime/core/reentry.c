@@ -4,21 +4,17 @@
 #include "core/loop.h"
 #include "core/wait.h"
 
-static const pthread_mutex_t never_locked[2];
-
-struct reentry reentry = {.loader_locks = never_locked};
-
 NO_TSAN bool loader_is_ours(void)
 {
     long thread = loader_is_busy() ? sys(gettid, 0) : -1;
-    return load_relaxed(&reentry.loader_locks[0].__data.__owner) == thread ||
-           load_relaxed(&reentry.loader_locks[1].__data.__owner) == thread;
+    return load_relaxed(&interposer.loader_locks[0].__data.__owner) == thread ||
+           load_relaxed(&interposer.loader_locks[1].__data.__owner) == thread;
 }
 
 bool may_switch(void)
 {
-    return !(loader_is_ours() && reentry.in_loader()) &&
-           !(reentry.has_allocator && reentry.in_allocator());
+    return !(loader_is_ours() && interposer.in_loader()) &&
+           !(interposer.has_allocator && interposer.in_allocator());
 }
 
 int wait_holding_thread(env_t *env)
@@ -28,11 +24,11 @@ int wait_holding_thread(env_t *env)
     struct run_queue aside = {NULL, &aside.first};
     co->wait->pins++;
     routine_set_state(co, ROUTINE_PARKED);
-    env->parked++;
+    env->sched.parked++;
     for (;; loop_gather(env, NEVER)) {
-        if (env->runnable.first)
-            queue_append(&aside, &env->runnable);
-        env->runnable = (struct run_queue){NULL, &env->runnable.first};
+        if (env->sched.runnable.first)
+            queue_append(&aside, &env->sched.runnable);
+        env->sched.runnable = (struct run_queue){NULL, &env->sched.runnable.first};
         if (co->state != ROUTINE_PARKED)
             break;
     }
@@ -41,7 +37,7 @@ int wait_holding_thread(env_t *env)
     round_end(env);
     queue_remove(&aside, co);
     if (aside.first)
-        queue_append(&env->runnable, &aside);
+        queue_append(&env->sched.runnable, &aside);
     co->resumer = resumer;
     routine_set_state(co, ROUTINE_RUNNING);
     return co->ctx.result;

@@ -4,31 +4,19 @@
 #ifndef CORE_REENTRY_H
 #define CORE_REENTRY_H
 
-#include "core/routine.h"
-
-#include <pthread.h>
-
-/* hook/reentry.c fills this in. Under the preload library every coroutine is a whole thread to
- * libc, and may always switch. */
-extern INTERNAL struct reentry {
-    /* The loader's lock for loading, and after it the one for its list of objects. */
-    const pthread_mutex_t *loader_locks;
-    int has_allocator; /* other than libc's */
-    bool (*in_loader)(void);
-    bool (*in_allocator)(void);
-} reentry;
+#include "core/env.h"
 
 /* Whether any thread is inside the loader. */
 static inline NO_TSAN bool loader_is_busy(void)
 {
-    const pthread_mutex_t *locks = reentry.loader_locks;
+    const pthread_mutex_t *locks = interposer.loader_locks;
     return load_relaxed(&locks[0].__data.__owner) | load_relaxed(&locks[1].__data.__owner);
 }
 
 /* False if may_switch is sure to be true. It makes no call. */
 INLINE bool switch_in_doubt(void)
 {
-    return unlikely(reentry.has_allocator) || unlikely(loader_is_busy());
+    return unlikely(interposer.has_allocator) || unlikely(loader_is_busy());
 }
 
 bool may_switch(void);

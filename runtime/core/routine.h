@@ -99,54 +99,82 @@ enum env_sleep { ENV_AWAKE, ENV_IN_FUTEX, ENV_IN_POLLER };
 enum {
     REQUEST_STOP = 1,
     REQUEST_RECHECK = 2, /* a descriptor was closed where its waiters could not be woken */
-    REQUEST_CALL = 4,    /* call env_request_handler */
+    REQUEST_CALL = 4,    /* The loop must call interposer.after_handlers. */
     REQUEST_LOOK = 8,    /* just do not sleep */
 };
 
-struct stCoRoutineEnv_t {
-    /* The call stack runs from `current` down through `resumer`. */
-    routine_t *current;
-    int *errno_at;
-    /* Not blank if a switch must take the slow path: `exceptions`, unless the env is instrumented.
-     */
-    const struct exception_state *slow_switch;
-    uint64_t switches;
-    lock_holder holder;
-    bool instrumented; /* every switch takes the slow path */
-    bool crowded;      /* too many coroutines for the cache: the scheduler fetches ahead */
+/* Each part of an env belongs to the file that its comment names. Only the env's own thread writes
+ * any part but `post`, so none has a lock. */
 
-    /* sched/ */
-    int budget; /* switches left before the round ends or looks at the clock */
+/* core/sched.c owns this. */
+struct sched_state {
+    int budget; /* So many switches are left before the round ends or looks at the clock. */
     unsigned parked;
     struct run_queue runnable;
-    routine_t *driver; /* runs the loop; coroutines that it chose come back to it */
+    routine_t *driver; /* It runs the loop, and the coroutines that it chose come back to it. */
     struct run_source *source;
-    struct poller *poller;
-    routine_t *left;          /* has switched out, and left the rest of its move to the driver */
-    struct run_queue starved; /* tasks that could get no stack */
-    int64_t starved_since, round_began, polled_at, trim_at;
-    int round_size, loop_depth, calls_without_wait;
-    int reserve; /* switches that the round has left beyond `budget` */
-    bool purging, stopping;
-    uint64_t rounds, wakeups, tasks_ended;
+    routine_t *deferred; /* These have switched out, and the driver must requeue or free them. */
+    struct run_queue starved; /* These tasks could get no stack. */
+    int64_t starved_since, round_began;
+    int round_size, calls_without_wait;
+    int reserve; /* The round has so many switches beyond `budget`. */
+    uint64_t tasks_ended;
+};
 
-    /* routine/ */
-    routine_t *main;
-    routine_t *spare; /* a cache of free coroutines */
-    unsigned spare_count;
-    long started; /* coroutines started here, less those freed here */
-    struct stack_cache stacks;
-    struct guard_holder guards;
-    struct stack *signal_stack;
-    bool guarded; /* stack overflows are reported */
+/* core/loop.c owns this. */
+struct loop_state {
+    struct poller *poller;
+    int64_t polled_at, trim_at;
+    int depth;
+    bool purging, stopping;
+    uint64_t rounds, wakeups;
+};
+
+/* core/switch.c owns this, and shares the last three fields with core/sanitizer.c. */
+struct switch_state {
     co_listener_t listener;
     void *listener_arg;
-    struct exception_state *exceptions, no_exceptions;
-    const void *main_stack_low; /* for AddressSanitizer */
+    struct guard_holder guards;
+    const void *main_stack_low;
     size_t main_stack_size;
-    void *dead_fiber; /* for ThreadSanitizer */
-    char main_wait_storage[WAIT_STORAGE_SIZE] __attribute__((aligned(16)));
+    void *dead_fiber;
+};
 
+/* The first cache line has all that a switch needs. */
+struct stCoRoutineEnv_t {
+    routine_t *current; /* The call stack runs from here down through `resumer`. */
+    int *errno_at;
+    struct exception_state
+        *exceptions; /* This is `own_exceptions` where there is no C++ runtime. */
+    uint64_t switches;
+    lock_holder holder;
+    bool instrumented; /* A listener, a sanitizer or the host must hear of every switch. */
+    bool crowded;      /* The coroutines are too many for the cache, so the scheduler prefetches. */
+    struct sched_state sched;
+    struct loop_state loop;
+
+    /* core/table.c owns this cache of free coroutines. */
+    struct {
+        routine_t *first;
+        unsigned count;
+    } spares;
+
+    /* core/lifecycle.c owns these. */
+    long started;      /* This counts the env's coroutines that have started. */
+    bool shares_tasks; /* Workers take started tasks from each other, so that is an estimate. */
+    struct stack_cache stacks;
+
+    struct switch_state switcher;
+
+    /* core/overflow.c owns this. */
+    struct {
+        struct stack *signal_stack;
+        bool watched;
+    } overflow;
+
+    routine_t *main;
+    char main_wait_storage[WAIT_STORAGE_SIZE] __attribute__((aligned(16)));
+    struct exception_state own_exceptions;
     struct wheel timers;
 
     /* What other threads touch. It outlives the thread: an env is reused and never freed, so a late
@@ -167,13 +195,6 @@ struct stCoRoutineEnv_t {
 INLINE void routine_set_state(routine_t *co, enum routine_state state)
 {
     store_release(&co->state, state);
-}
-
-INLINE void env_set_instrumented(env_t *env, bool instrumented)
-{
-    static const struct exception_state never_blank = {.uncaught = 1};
-    env->instrumented = instrumented;
-    env->slow_switch = instrumented ? &never_blank : env->exceptions;
 }
 
 /* Makes the coroutine's token stale: see sync/token.c. */

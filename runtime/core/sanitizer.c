@@ -77,8 +77,9 @@ static void roots_drop(struct notes *notes)
 static struct span stack_span(const env_t *env, const routine_t *co)
 {
     if (co->flags & ROUTINE_MAIN)
-        return (struct span){env->main_stack_low,
-                             (const char *)env->main_stack_low + env->main_stack_size};
+        return (struct span){env->switcher.main_stack_low,
+                             (const char *)env->switcher.main_stack_low +
+                                 env->switcher.main_stack_size};
     const struct stack *stack = routine_stack(co);
     return (struct span){stack->low, (const char *)(stack + 1)};
 }
@@ -160,7 +161,7 @@ void tools_begin(env_t *env)
 {
     if (!annotate_leak_sanitizer())
         return;
-    annotate_stack_bounds(&env->main_stack_low, &env->main_stack_size);
+    annotate_stack_bounds(&env->switcher.main_stack_low, &env->switcher.main_stack_size);
     running = notes_of(env->main);
 }
 
@@ -168,9 +169,9 @@ void tools_end(env_t *env)
 {
     /* pthread_exit inside a coroutine comes back to the thread's stack without a switch. */
     if (annotate_leak_sanitizer() && running != notes_of(env->main)) {
-        annotate_switch_begin(NULL, env->main_stack_low, env->main_stack_size);
+        annotate_switch_begin(NULL, env->switcher.main_stack_low, env->switcher.main_stack_size);
         tools_arrive(env->main);
-        annotate_unpoison(env->main_stack_low, env->main_stack_size);
+        annotate_unpoison(env->switcher.main_stack_low, env->switcher.main_stack_size);
     }
     tools_forget(env, env->main);
 }

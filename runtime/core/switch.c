@@ -48,7 +48,7 @@ void switch_tell(env_t *env, co_event_t event, routine_t *co, void *detail)
     int saved_errno = *env->errno_at;
     bool hooks = self->hooks;
     self->hooks = false;
-    env->listener(event, co, detail, env->listener_arg);
+    env->switcher.listener(event, co, detail, env->switcher.listener_arg);
     self->hooks = hooks;
     *env->errno_at = saved_errno;
 }
@@ -70,9 +70,9 @@ INLINE void arrive_annotated(routine_t *co)
 {
     tools_arrive(co);
 #ifdef UNDER_TSAN
-    if (co->env->dead_fiber)
-        __tsan_destroy_fiber(co->env->dead_fiber);
-    co->env->dead_fiber = NULL;
+    if (co->env->switcher.dead_fiber)
+        __tsan_destroy_fiber(co->env->switcher.dead_fiber);
+    co->env->switcher.dead_fiber = NULL;
 #endif
 }
 
@@ -80,10 +80,10 @@ INLINE void arrive_annotated(routine_t *co)
 __attribute__((no_sanitize("address"))) static NOINLINE int
 switch_instrumented(env_t *env, routine_t *from, routine_t *to)
 {
-    if (env->listener)
+    if (env->switcher.listener)
         switch_tell(env, CO_EVENT_SWITCH, to, from);
     if (to->flags & ROUTINE_BORROWS_GUARD)
-        guard_hold(&env->guards, routine_stack(to)->guard);
+        guard_hold(&env->switcher.guards, routine_stack(to)->guard);
     struct exception_state exceptions = *env->exceptions;
     *env->exceptions = (struct exception_state){0};
     if (from)
@@ -124,7 +124,7 @@ void switch_arrive_instrumented(routine_t *co)
 {
     if (load_relaxed(&annotating))
         arrive_annotated(co);
-    if (co->env->listener)
+    if (co->env->switcher.listener)
         switch_tell(co->env, CO_EVENT_START, co, NULL);
 }
 
@@ -134,7 +134,7 @@ void switch_forget(env_t *env, routine_t *co)
         tools_forget(env, co);
 #ifdef UNDER_TSAN
     if (co->fiber == __tsan_get_current_fiber())
-        env->dead_fiber = co->fiber;
+        env->switcher.dead_fiber = co->fiber;
     else if (co->fiber)
         __tsan_destroy_fiber(co->fiber);
     co->fiber = NULL;
@@ -143,7 +143,7 @@ void switch_forget(env_t *env, routine_t *co)
 
 void switch_begin(env_t *env)
 {
-    env_set_instrumented(env, annotate_active());
+    env->instrumented = annotate_active();
     if (env->instrumented) {
         store_relaxed(&annotating, true);
         tools_begin(env);
@@ -160,8 +160,8 @@ void switch_end(env_t *env)
 #ifdef UNDER_TSAN
     env->main->fiber = NULL;
 #endif
-    env->listener = NULL;
-    guard_let_go(&env->guards);
+    env->switcher.listener = NULL;
+    guard_let_go(&env->switcher.guards);
 }
 
 int co_set_listener(co_listener_t listener, void *arg)
@@ -169,16 +169,16 @@ int co_set_listener(co_listener_t listener, void *arg)
     env_t *env = env_get();
     if (!env)
         return ENOMEM;
-    env->listener = listener;
-    env->listener_arg = arg;
-    env_set_instrumented(env, listener || load_relaxed(&annotating));
+    env->switcher.listener = listener;
+    env->switcher.listener_arg = arg;
+    env->instrumented = listener || load_relaxed(&annotating);
     return 0;
 }
 
 bool co_report_exception(void *exception)
 {
     env_t *env = env_peek();
-    if (!env || !env->listener)
+    if (!env || !env->switcher.listener)
         return false;
     switch_tell(env, CO_EVENT_EXCEPTION, env->current, exception);
     return true;

@@ -16,7 +16,8 @@ INLINE void switch_note(env_t *env, routine_t *to)
 
 INLINE bool switch_is_obstructed(const env_t *env)
 {
-    return unlikely((uintptr_t)env->slow_switch->caught | env->slow_switch->uncaught);
+    return unlikely((uintptr_t)env->exceptions->caught | env->exceptions->uncaught) ||
+           unlikely(env->instrumented);
 }
 
 /* Returns from->ctx.result when `from` next runs. Make it a tail call where speed matters. */
@@ -46,7 +47,7 @@ INLINE void switch_run(routine_t *co, routine_t *(*end)(routine_t *, void *), bo
     pfn_co_routine_t fn = co->fn;
     for (void *arg = co->arg;; fn = coctx_jump) {
         void *result = fn(arg);
-        if (unlikely(co->env->listener))
+        if (unlikely(co->env->switcher.listener))
             switch_tell(co->env, CO_EVENT_FINISH, co, result);
         routine_t *next = end(co, result);
         env_t *env = next->env;

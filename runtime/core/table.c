@@ -60,16 +60,16 @@ static routine_t *chunk_take(struct chunk *chunk)
 bool table_refill(env_t *env)
 {
     spin_take(&memory_lock);
-    routine_t **end = &env->spare;
+    routine_t **end = &env->spares.first;
     if (open_chunks.first || chunk_add()) {
-        for (; env->spare_count < REFILL && open_chunks.first; env->spare_count++) {
+        for (; env->spares.count < REFILL && open_chunks.first; env->spares.count++) {
             *end = chunk_take(container_of(open_chunks.first, struct chunk, link));
             end = &(*end)->next;
         }
     }
     *end = NULL;
     spin_drop(&memory_lock);
-    return env->spare;
+    return env->spares.first;
 }
 
 static void chunk_drop_pages(struct chunk *chunk)
@@ -107,9 +107,9 @@ void table_recycle_unowned(routine_t *co)
 void table_flush(env_t *env, unsigned keep)
 {
     spin_take(&memory_lock);
-    for (; env->spare_count > keep; env->spare_count--) {
-        routine_t *co = env->spare;
-        env->spare = co->next;
+    for (; env->spares.count > keep; env->spares.count--) {
+        routine_t *co = env->spares.first;
+        env->spares.first = co->next;
         chunk_put(co);
     }
     spin_drop(&memory_lock);

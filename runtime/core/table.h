@@ -39,9 +39,9 @@ void table_flush(env_t *env, unsigned keep);
 /* A blank coroutine of `home`, from the cache. A free one has no wait, frames or extras. */
 INLINE routine_t *table_take(env_t *env, env_t *home)
 {
-    routine_t *co = env->spare;
-    env->spare = co->next;
-    env->spare_count--;
+    routine_t *co = env->spares.first;
+    env->spares.first = co->next;
+    env->spares.count--;
     store_relaxed(&co->env, home);
     co->switches = 0;
     store_relaxed(&co->alerts, 0);
@@ -68,9 +68,9 @@ INLINE void table_recycle(env_t *env, routine_t *co)
         table_recycle_unowned(co);
         return;
     }
-    co->next = env->spare;
-    env->spare = co;
-    if (unlikely(++env->spare_count > TABLE_MAX_SPARE))
+    co->next = env->spares.first;
+    env->spares.first = co;
+    if (unlikely(++env->spares.count > TABLE_MAX_SPARE))
         table_flush(env, TABLE_MAX_SPARE - 1024);
 }
 

@@ -30,30 +30,42 @@ int task_new(env_t *env, env_t *home, co_task_t *id, const stCoRoutineAttr_t *at
     return error;
 }
 
+routine_t *task_adopt(env_t *env, void *wait_storage, void *arg)
+{
+    routine_t *co;
+    if (routine_new(env, env, NULL, 0, &co))
+        return NULL;
+    task_set_up(co, NULL, NULL, arg);
+    wait_set_up(co, wait_storage);
+    co->started = true;
+    env->started++;
+    return co;
+}
+
 static NOINLINE int spawn_slow(co_task_t *id, const stCoRoutineAttr_t *attr, pfn_co_routine_t fn,
                                void *arg)
 {
     env_t *env = env_get();
     if (unlikely(!env))
         return ENOMEM;
-    if (env->source)
-        return env->source->spawn(env, id, attr, fn, arg);
+    if (env->sched.source)
+        return env->sched.source->spawn(env, id, attr, fn, arg);
     routine_t *co;
     int error = task_new(env, env, id, attr, fn, arg, &co);
     if (likely(!error))
-        queue_push(&env->runnable, co);
+        queue_push(&env->sched.runnable, co);
     return error;
 }
 
 int co_spawn(co_task_t *id, const stCoRoutineAttr_t *attr, void *(*fn)(void *), void *arg)
 {
     env_t *env = env_peek();
-    if (unlikely(attr) || unlikely(!fn) || unlikely(!env) || unlikely(env->source) ||
-        unlikely(!env->spare))
+    if (unlikely(attr) || unlikely(!fn) || unlikely(!env) || unlikely(env->sched.source) ||
+        unlikely(!env->spares.first))
         return spawn_slow(id, attr, fn, arg);
     routine_t *co = routine_new_fast(env, env, TASK_SIZE_CLASS);
     task_set_up(co, id, fn, arg);
-    queue_push(&env->runnable, co);
+    queue_push(&env->sched.runnable, co);
     return 0;
 }
 
@@ -83,7 +95,7 @@ static void task_tell_joiner(env_t *env, routine_t *co, int error)
 /* Of a task that has been stripped. */
 INLINE void task_conclude(env_t *env, routine_t *co, int error)
 {
-    store_release(&env->tasks_ended, env->tasks_ended + 1);
+    store_release(&env->sched.tasks_ended, env->sched.tasks_ended + 1);
     if (likely(load_relaxed(&co->detached) == TASK_ANONYMOUS))
         table_free(env, co);
     else
@@ -120,9 +132,9 @@ static routine_t *task_end(routine_t *co, void *result)
     if (unlikely(co->flags & ROUTINE_SHARED)) {
         /* Once it is seen to be done, another thread may free the stack that it runs on. */
         share_vacate(co);
-        co->next = env->left;
-        env->left = co;
-        next = next ? next : env->driver;
+        co->next = env->sched.deferred;
+        env->sched.deferred = co;
+        next = next ? next : env->sched.driver;
     } else {
         /* A signal handler or listener must not touch it once another thread can reuse it. */
         env->current = env->main;
@@ -146,24 +158,24 @@ bool task_start(env_t *env, routine_t *co)
 {
     if (likely(task_start_fast(env, co)) || routine_start(env, co, task_main))
         return true;
-    if (!env->starved.first)
-        env->starved_since = clock_now();
+    if (!env->sched.starved.first)
+        env->sched.starved_since = clock_now();
     routine_set_state(co, ROUTINE_STARVED);
-    queue_push(&env->starved, co);
+    queue_push(&env->sched.starved, co);
     return false;
 }
 
 void task_feed_starved(env_t *env, int64_t now)
 {
-    while (env->starved.first && routine_start(env, env->starved.first, task_main)) {
-        sched_ready(env, queue_pop(&env->starved));
-        env->starved_since = now;
+    while (env->sched.starved.first && routine_start(env, env->sched.starved.first, task_main)) {
+        sched_ready(env, queue_pop(&env->sched.starved));
+        env->sched.starved_since = now;
     }
-    if (now - env->starved_since < STARVED_LIMIT)
+    if (now - env->sched.starved_since < STARVED_LIMIT)
         return;
     size_t count = 0;
-    for (; env->starved.first; count++)
-        task_finish(env, queue_pop(&env->starved), ENOMEM);
+    for (; env->sched.starved.first; count++)
+        task_finish(env, queue_pop(&env->sched.starved), ENOMEM);
     log_line("out of memory: %zu tasks got no stack, and ended without running", count);
 }
 

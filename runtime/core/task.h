@@ -8,6 +8,10 @@
 int task_new(env_t *env, env_t *home, co_task_t *id, const stCoRoutineAttr_t *attr,
              pfn_co_routine_t fn, void *arg, routine_t **out);
 
+/* Makes a task that has a stack of its own, and WAIT_STORAGE_SIZE bytes at `wait_storage`. The
+ * caller prepares its context, and ends it with task_finish. Returns NULL if memory has run out. */
+routine_t *task_adopt(env_t *env, void *wait_storage, void *arg);
+
 /* Where every task begins. */
 void task_main(void *co);
 

@@ -155,8 +155,8 @@ inline int wait_switch(env_t *env)
 {
     routine_t *co = env->current;
     routine_set_state(co, ROUTINE_PARKED);
-    env->parked++;
-    env->calls_without_wait = 0;
+    env->sched.parked++;
+    env->sched.calls_without_wait = 0;
     if (unlikely(co->flags & ROUTINE_MAIN))
         return loop_run_for_main(env);
     return sched_switch(env, co, co->resumer);
@@ -257,7 +257,7 @@ bool wait_retract(env_t *env)
 void wait_end(env_t *env, routine_t *co)
 {
     reasons_withdraw(env, co);
-    env->parked--;
+    env->sched.parked--;
     if (unlikely(co->flags & ROUTINE_MOVABLE))
         sched_ready_movable(env, co);
     else
@@ -359,7 +359,7 @@ void waitq_wake_all(env_t *env, struct list *queue, spin_t *held, int result)
     spin_drop(held);
     woken_wake(env, &woken, result);
     if (latest.first)
-        queue_append(&env->runnable, &latest);
+        queue_append(&env->sched.runnable, &latest);
 }
 
 void sched_withdraw(env_t *env, routine_t *co)
@@ -370,7 +370,7 @@ void sched_withdraw(env_t *env, routine_t *co)
     for (unsigned tries = 0; co->state == ROUTINE_PARKED; spin_pause(&tries))
         inbox_read(env);
     if (co->state == ROUTINE_RUNNABLE) {
-        queue_remove(&env->runnable, co);
+        queue_remove(&env->sched.runnable, co);
         routine_set_state(co, ROUTINE_SUSPENDED);
     }
 }

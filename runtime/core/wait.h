@@ -204,7 +204,7 @@ INLINE int wait_on_fast(env_t *env, struct list *queue, spin_t *held, const char
     wait_enlist(queue, held, &wait->own, data);
     spin_drop(held);
     routine_set_state(co, ROUTINE_PARKED);
-    env->parked++;
+    env->sched.parked++;
     return sched_switch(env, co, co->resumer);
 }
 
@@ -221,8 +221,8 @@ INLINE bool wait_timed_out(const routine_t *co, int error)
 enum { CALLS_PER_TURN = 64 };
 INLINE void wait_be_fair(env_t *env)
 {
-    if (unlikely(++env->calls_without_wait > CALLS_PER_TURN)) {
-        env->calls_without_wait = 0;
+    if (unlikely(++env->sched.calls_without_wait > CALLS_PER_TURN)) {
+        env->sched.calls_without_wait = 0;
         yield_implicitly();
     }
 }
@@ -276,7 +276,7 @@ INLINE void wait_wake(env_t *env, routine_t *co, int result)
         wait_wake_slow(env, co);
         return;
     }
-    env->parked--;
+    env->sched.parked--;
     sched_ready(env, co);
 }
 
@@ -292,7 +292,7 @@ INLINE bool waiter_end_fast(env_t *env, struct list *queue, struct waiter *waite
     waiter->queue = NULL;
     store_relaxed(&wait->claim, WAIT_CLAIMED);
     co->ctx.result = 0;
-    env->parked--;
+    env->sched.parked--;
     return true;
 }
 

@@ -117,12 +117,12 @@ int co_eventloop_stats(stCoEpoll_t *loop, co_loop_stats_t *stats)
         return EPERM;
     *stats = (co_loop_stats_t){
         .switches = env->switches,
-        .rounds = env->rounds,
-        .wakeups = env->wakeups,
-        .tasks = env->tasks_ended,
-        .blocked = env->parked - (env->main->state == ROUTINE_PARKED),
+        .rounds = env->loop.rounds,
+        .wakeups = env->loop.wakeups,
+        .tasks = env->sched.tasks_ended,
+        .blocked = env->sched.parked - (env->main->state == ROUTINE_PARKED),
     };
-    for (routine_t *co = env->runnable.first; co; co = co->next)
+    for (routine_t *co = env->sched.runnable.first; co; co = co->next)
         stats->runnable += co != env->main;
     return 0;
 }

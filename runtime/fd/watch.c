@@ -45,7 +45,7 @@ struct watcher {
 
 static struct watcher *watcher_of(env_t *env)
 {
-    return (struct watcher *)env->poller;
+    return (struct watcher *)env->loop.poller;
 }
 
 /* The registration of the file that `fd` now means, or NULL. */
@@ -131,7 +131,7 @@ static void watcher_free(env_t *env, bool intact)
     poll_set_clear(&watcher->stand_in);
     pool_free(watcher->watches, watcher->watch_count * sizeof(struct watch));
     pool_free(watcher, sizeof *watcher);
-    env->poller = NULL;
+    env->loop.poller = NULL;
 }
 
 static void watcher_end(env_t *env)
@@ -230,7 +230,7 @@ static void stand_in_poll(env_t *env, int64_t until)
 static void stand_in_tend(env_t *env, int64_t now, bool recheck)
 {
     (void)recheck;
-    if (now >= env->poller->due)
+    if (now >= env->loop.poller->due)
         watcher_end(env);
 }
 
@@ -257,7 +257,7 @@ static struct watcher *watcher_get(env_t *env)
                           ? (struct poller){watcher_poll, watcher_tend, NEVER, watcher_end}
                           : (struct poller){stand_in_poll, stand_in_tend,
                                             deadline_after(2 * WATCH_RETRY_INTERVAL), watcher_end};
-    env->poller = &watcher->poller;
+    env->loop.poller = &watcher->poller;
     return watcher;
 }
 
@@ -265,7 +265,7 @@ bool watch_open(env_t *env)
 {
     if (watcher_is_open(watcher_get(env)))
         return true;
-    if (env->poller)
+    if (env->loop.poller)
         watcher_end(env);
     return false;
 }
@@ -331,7 +331,7 @@ bool watch_arm(env_t *env, int fd, struct fd_entry *entry, uint32_t events)
         watch->next_listed = watcher->first_listed;
         watcher->first_listed = fd;
         if (watcher->poller.due == NEVER)
-            watcher->poller.due = env->round_began + CHECK_INTERVAL;
+            watcher->poller.due = env->sched.round_began + CHECK_INTERVAL;
     }
     return true;
 }
@@ -366,7 +366,7 @@ bool watch_is_quiet(env_t *env, int fd, const struct fd_entry *entry)
 void watch_after_fork(env_t *survivor)
 {
     for (env_t *env = env_list(); env; env = env->post.next) {
-        if (!env->post.in_use || !env->poller)
+        if (!env->post.in_use || !env->loop.poller)
             continue;
         if (env == survivor)
             wake_everyone(env);

@@ -104,7 +104,8 @@ INLINE struct fd_entry *socket_entry_fast(int fd)
     struct fd_entry *entry = describe(fd);
     bool socket =
         entry && kind_is_socket(load_relaxed(&entry->kind)) && !load_relaxed(&entry->broken_inode);
-    return likely(socket && ++env_peek()->calls_without_wait <= CALLS_PER_TURN) ? entry : NULL;
+    return likely(socket && ++env_peek()->sched.calls_without_wait <= CALLS_PER_TURN) ? entry
+                                                                                      : NULL;
 }
 
 NOINLINE long read_generally(int fd, void *buffer, size_t size)

@@ -30,11 +30,9 @@ static void count_await(uint32_t *count, uint32_t target)
         kthread_sleep(count, now, NEVER);
 }
 
-static void *worker_finish(struct worker *worker, env_t *env)
+static void *worker_finish(struct worker *worker)
 {
     co_workers_t *group = worker->group;
-    if (env)
-        env->started = INT_MAX; /* tasks have moved, so the thread must look for leftovers */
     count_down(&group->running);
     address_wake(&group->running, ADDRESS_ANY, 1);
     return NULL;
@@ -46,7 +44,7 @@ static void *worker_serve(struct worker *worker)
 {
     env_bequeath(successor_start);
     worker_run(worker);
-    return worker_finish(worker, worker->env);
+    return worker_finish(worker);
 }
 
 static void *successor_main(void *arg)
@@ -89,8 +87,8 @@ static void *worker_main(void *arg)
     if (usable)
         return worker_serve(worker);
     if (env)
-        env->source = NULL;
-    return worker_finish(worker, env);
+        env->sched.source = NULL;
+    return worker_finish(worker);
 }
 
 static void group_free(co_workers_t *group, int first_thread, int threads)
@@ -252,10 +250,10 @@ int co_workers_stats(co_workers_t *workers, int number, co_worker_stats_t *stats
     int64_t now = clock_now();
     double busy = 1 - (double)(idle + (since ? now - since : 0)) / (double)(now - worker->born + 1);
     *stats = (co_worker_stats_t){
-        .tasks = load_relaxed(&worker->env->tasks_ended),
+        .tasks = load_relaxed(&worker->env->sched.tasks_ended),
         .switches = load_relaxed(&worker->env->switches),
         .steals = load_relaxed(&worker->steals),
-        .wakeups = load_relaxed(&worker->env->wakeups),
+        .wakeups = load_relaxed(&worker->env->loop.wakeups),
         .queued = worker_queued(worker),
         .busy = max_of(busy, 0),
     };

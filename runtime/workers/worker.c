@@ -14,7 +14,7 @@ enum { STEAL_MAX = 128, ADMIT_MAX = 128, PAUSES_PER_LOOK = 32 };
 
 struct worker *worker_of(const env_t *env)
 {
-    return env ? (struct worker *)env->source : NULL;
+    return env ? (struct worker *)env->sched.source : NULL;
 }
 
 size_t worker_queued(const struct worker *worker)
@@ -100,7 +100,7 @@ static routine_t *admit(struct worker *worker, routine_t *(*pop)(struct worker *
     routine_t *last = NULL;
     spin_take(&worker->lock);
     for (routine_t *co; count && (co = pop(worker)); count--)
-        queue_push(&worker->env->runnable, last = co);
+        queue_push(&worker->env->sched.runnable, last = co);
     spin_drop(&worker->lock);
     return last;
 }
@@ -154,8 +154,8 @@ static bool source_offer(env_t *env, routine_t *co)
     if (!worker_push(worker, RING_RESUMED, co))
         return false;
     /* A loop with nothing else to do is about to run it. */
-    bool in_loop = env->current == env->driver || env->current == env->main;
-    if (!in_loop || env->runnable.first || worker_queued(worker) > 1)
+    bool in_loop = env->current == env->sched.driver || env->current == env->main;
+    if (!in_loop || env->sched.runnable.first || worker_queued(worker) > 1)
         worker_recruit(worker->group, NULL);
     return true;
 }
@@ -201,7 +201,7 @@ inline int worker_spawn(co_workers_t *group, env_t *env, co_task_t *id,
         if (!(flags & CO_QUIET))
             worker_recruit(group, target);
     } else if (target == self) {
-        queue_push(&env->runnable, co);
+        queue_push(&env->sched.runnable, co);
     } else if (flags & CO_QUIET) {
         inbox_post_quietly(co);
     } else {
@@ -237,11 +237,11 @@ static bool steal_from(struct worker *thief, struct worker *victim)
     /* A full barrier: core/inbox.c needs `env` stored before the task reads its alerts. */
     fetch_add(&thief->steals, count);
     /* One goes where it cannot be stolen back, so that every theft makes progress. */
-    queue_push(&env->runnable, loot[0]);
+    queue_push(&env->sched.runnable, loot[0]);
     spin_take(&thief->lock);
     for (size_t i = 1; i < count; i++)
         if (!ring_push(&thief->rings[kind], loot[i]))
-            queue_push(&env->runnable, loot[i]);
+            queue_push(&env->sched.runnable, loot[i]);
     spin_drop(&thief->lock);
     return true;
 }
@@ -259,7 +259,7 @@ static bool steal(struct worker *thief)
 
 static bool has_work(const struct worker *worker)
 {
-    return worker->env->runnable.first || worker_queued(worker);
+    return worker->env->sched.runnable.first || worker_queued(worker);
 }
 
 static bool group_has_queued(co_workers_t *group)
@@ -282,7 +282,7 @@ static void group_check_done(co_workers_t *group)
         return;
     uint64_t ended = 0, spawned = 0;
     for (int i = 0; i < group->count; i++)
-        ended += load_acquire(&group->workers[i].env->tasks_ended);
+        ended += load_acquire(&group->workers[i].env->sched.tasks_ended);
     for (int i = 0; i < group->count; i++)
         spawned += load_acquire(&group->workers[i].spawned);
     if (ended != spawned + load_ordered(&group->arrivals) || exchange(&group->done, true))
@@ -295,9 +295,9 @@ static void group_check_done(co_workers_t *group)
 static bool search(struct worker *worker, int64_t until)
 {
     co_workers_t *group = worker->group;
-    while (worker->env->source && !has_work(worker) && !steal(worker)) {
+    while (worker->env->sched.source && !has_work(worker) && !steal(worker)) {
         if (load_relaxed(&group->idle_count) == group->count - 1 ||
-            worker->env->round_began > until)
+            worker->env->sched.round_began > until)
             return false;
         for (int i = 0; i < PAUSES_PER_LOOK && !inbox_has_mail(worker->env); i++)
             cpu_relax();
@@ -328,11 +328,11 @@ static void find_work(struct worker *worker)
 {
     co_workers_t *group = worker->group;
     env_t *env = worker->env;
-    if (env->poller)
-        env->poller->poll(env, AT_ONCE);
+    if (env->loop.poller)
+        env->loop.poller->poll(env, AT_ONCE);
     if (has_work(worker))
         return;
-    int64_t since = env->round_began;
+    int64_t since = env->sched.round_began;
     store_relaxed(&worker->idle_since, since);
     fetch_add(&group->searching, 1);
     while (!search(worker, since + SEARCH_TIME) && !load_ordered(&group->done))
@@ -341,32 +341,32 @@ static void find_work(struct worker *worker)
         group_has_queued(group))
         worker_recruit(group, NULL);
     store_relaxed(&worker->idle_since, 0);
-    counter_add(&worker->idle_time, env->round_began - since);
+    counter_add(&worker->idle_time, env->sched.round_began - since);
 }
 
 static void round_begin(struct worker *worker)
 {
     env_t *env = worker->env;
     loop_gather(env, AT_ONCE);
-    if (unlikely(!env->source))
+    if (unlikely(!env->sched.source))
         return;
-    if (env->round_began - worker->aged_at > AGING_INTERVAL) {
-        worker->aged_at = env->round_began;
+    if (env->sched.round_began - worker->aged_at > AGING_INTERVAL) {
+        worker->aged_at = env->sched.round_began;
         worker->aging = true;
         worker->aging_spawned ^= true;
     }
     /* A loop that reaches its rings by itself needs no batches. */
     if (worker->took_fresh)
         worker->fresh = worker->resumed = (struct admission){0};
-    bool starving = !worker->took_fresh || worker->aged_at == env->round_began;
-    if (env->runnable.first || starving)
+    bool starving = !worker->took_fresh || worker->aged_at == env->sched.round_began;
+    if (env->sched.runnable.first || starving)
         admit_batch(worker, &worker->resumed, pop_resumed, resumed_count(worker));
     if (starving)
         admit_batch(worker, &worker->fresh, pop_fresh, fresh_count(worker));
     worker->took_fresh = false;
     if (!has_work(worker))
         find_work(worker);
-    else if (worker_queued(worker) + (env->runnable.first != NULL) > 1)
+    else if (worker_queued(worker) + (env->sched.runnable.first != NULL) > 1)
         worker_recruit(worker->group, NULL);
 }
 
@@ -375,22 +375,23 @@ void worker_attach(struct worker *worker, env_t *env)
     worker->source = (struct run_source){source_take, source_admit, source_offer, source_spawn};
     worker->env = env;
     worker->born = clock_now();
-    env->source = &worker->source;
+    env->sched.source = &worker->source;
     env->holder = LOCK_UNBIASED;
+    env->shares_tasks = true;
 }
 
 void worker_run(struct worker *worker)
 {
     env_t *env = worker->env;
     loop_enter(env);
-    while (env->source && !load_ordered(&worker->group->done)) {
-        if (env->budget <= 0 || !has_work(worker))
+    while (env->sched.source && !load_ordered(&worker->group->done)) {
+        if (env->sched.budget <= 0 || !has_work(worker))
             round_begin(worker);
         loop_dispatch(env);
     }
     /* The child of a fork from outside any task has no group, and only the started tasks. */
-    if (!env->source)
+    if (!env->sched.source)
         loop_run(env, NULL, NULL);
-    env->source = NULL;
+    env->sched.source = NULL;
     loop_exit(env);
 }

@@ -5,7 +5,7 @@ QUICK_TESTS += test-faults
 endif
 
 FAULTS_WRAPPED := pool_alloc pool_zalloc pool_grow pool_free stack_new stack_new_or_borrower \
-	sys_map sys_map_aligned sys_gate sys_gate_unless
+	sys_map sys_map_aligned sys_gate sys_gate_unless kthread_start
 FAULTS_ADDRESS := $(BUILD)/obj/test/faults/lasting_address.o
 
 $(FAULTS_ADDRESS): $(call objects,runtime/sync/address.c)

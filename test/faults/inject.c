@@ -207,16 +207,9 @@ long __wrap_sys_gate_unless(const struct sys_call *call, const int *stop)
     return error ? -error : __real_sys_gate_unless(call, stop);
 }
 
-static __typeof__(kthread_start) real_kthread_start;
+__typeof__(kthread_start) __real_kthread_start;
 
-static int start_unless_failed(enum kthread_kind kind, void *(*fn)(void *), void *arg,
-                               pthread_t *thread)
+int __wrap_kthread_start(enum kthread_kind kind, void *(*fn)(void *), void *arg, pthread_t *thread)
 {
-    return fails_now(FAULT_SYSTEM_CALL) ? EAGAIN : real_kthread_start(kind, fn, arg, thread);
-}
-
-__attribute__((constructor)) static void wrap_kthread_start(void)
-{
-    real_kthread_start = kthread_start;
-    kthread_start = start_unless_failed;
+    return fails_now(FAULT_SYSTEM_CALL) ? EAGAIN : __real_kthread_start(kind, fn, arg, thread);
 }
