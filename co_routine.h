@@ -343,8 +343,9 @@ int co_select(const co_case_t *cases, int count, co_time_t timeout, int *chosen)
 
 typedef struct co_workers co_workers_t;
 
-/* Starts `count` threads, up to 1024, each with its own loop; 0 means one per usable CPU. Idle
- * workers steal tasks that have not started, and CO_MOVABLE ones. Errors: EAGAIN, ENOMEM. */
+/* Starts `count` threads, up to 1024, each with its own loop; 0 means one per CPU that the affinity
+ * mask and the cgroup's quota allow. Idle workers steal tasks that have not started, and CO_MOVABLE
+ * ones. Errors: EAGAIN, ENOMEM. */
 int co_workers_create(co_workers_t **workers, int count);
 
 /* As co_workers_create. Each worker calls on_start(its number, arg) before this returns. */

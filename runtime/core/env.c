@@ -86,11 +86,13 @@ static void leftover_free(routine_t *co, void *env)
     }
 }
 
-/* Others may be stealing the tasks that are not tied. A thief stores `env` before it starts one. */
+/* A coroutine is tied to its thread if it has started and cannot move. A running one cannot: it
+ * called pthread_exit, or resumed the caller, or runs the loop that chose the caller. Others may be
+ * stealing the tasks that are not tied. A thief stores `env` before it runs one. */
 static NO_TSAN bool is_tied(const routine_t *co, const env_t *env)
 {
-    return load_acquire(&co->started) && !(co->flags & ROUTINE_MOVABLE) &&
-           load_acquire(&co->env) == env;
+    bool stays = load_acquire(&co->state) == ROUTINE_RUNNING || !(co->flags & ROUTINE_MOVABLE);
+    return stays && load_acquire(&co->started) && load_acquire(&co->env) == env;
 }
 
 static void tied_withdraw(routine_t *co, void *env)
@@ -125,9 +127,6 @@ void env_bequeath(void (*heir)(env_t *env))
 static void env_detach(void *arg)
 {
     env_t *env = arg;
-    /* pthread_exit may have come from inside a coroutine, which cannot go on anywhere. */
-    for (routine_t *co = env->current; co && co != env->main; co = co->resumer)
-        co->flags &= ~ROUTINE_MOVABLE;
     routine_t *self = env->current = env->main;
     env->sched.driver = NULL;
     env->loop.depth = 0;

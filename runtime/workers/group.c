@@ -1,17 +1,14 @@
-/* Starting and ending a worker group. */
-#include "workers/group.h"
-
+/* This file starts and ends a worker group's threads, and has the group's public calls. */
+#include "base/cpus.h"
 #include "base/kthread.h"
 #include "base/real.h"
-#include "base/sys.h"
 #include "core/overflow.h"
 #include "core/wait.h"
 #include "sync/address.h"
-
-#include <limits.h>
-#include <sched.h>
+#include "workers/worker.h"
 
 #define SHORTAGE_PAUSE (10 * MILLISECOND)
+enum { WORKERS_MAX = 1024 };
 
 static size_t group_size(int count)
 {
@@ -30,33 +27,31 @@ static void count_await(uint32_t *count, uint32_t target)
         kthread_sleep(count, now, NEVER);
 }
 
-static void *worker_finish(struct worker *worker)
+static void successor_start(env_t *env);
+
+/* Runs the worker on the calling thread, which has its env, until the group is done. on_start may
+ * wait, and so run a task that ends this thread; the successor then reports the start. */
+static void *worker_serve(struct worker *worker)
 {
     co_workers_t *group = worker->group;
+    env_bequeath(successor_start);
+    if (group->on_start)
+        group->on_start(worker->number, group->on_start_arg);
+    if (!exchange(&worker->started, true))
+        count_down(&group->starting);
+    worker_run(worker);
     count_down(&group->running);
     address_wake(&group->running, ADDRESS_ANY, 1);
     return NULL;
 }
 
-static void successor_start(env_t *env);
-
-static void *worker_serve(struct worker *worker)
-{
-    env_bequeath(successor_start);
-    worker_run(worker);
-    return worker_finish(worker);
-}
-
 static void *successor_main(void *arg)
 {
     struct worker *worker = arg;
-    co_workers_t *group = worker->group;
     REAL(pthread_join)(worker->thread, NULL);
     worker->thread = pthread_self();
     while (!env_adopt(worker->env) || !overflow_watch(worker->env))
         kthread_sleep(&(uint32_t){0}, 0, deadline_after(SHORTAGE_PAUSE));
-    if (group->on_start)
-        group->on_start(worker->number, group->on_start_arg);
     return worker_serve(worker);
 }
 
@@ -67,92 +62,56 @@ static void successor_start(env_t *env)
         kthread_sleep(&(uint32_t){0}, 0, deadline_after(SHORTAGE_PAUSE));
 }
 
-/* `starting` falls twice for each thread: when it has its env, and after on_start. No worker runs
- * the program's code before all of them exist. */
+/* No worker runs the program's code before all of them have an env. */
 static void *worker_main(void *arg)
 {
     struct worker *worker = arg;
     co_workers_t *group = worker->group;
-    env_t *env = group->make_env();
-    if (env)
+    env_t *env = env_get();
+    if (env && overflow_watch(env))
         worker_attach(worker, env);
     else
         store_ordered(&group->error, ENOMEM);
     count_down(&group->starting);
     count_await(&group->open, 1);
-    bool usable = !load_ordered(&group->error);
-    if (usable && group->on_start)
-        group->on_start(worker->number, group->on_start_arg);
-    count_down(&group->starting);
-    if (usable)
-        return worker_serve(worker);
-    if (env)
-        env->sched.source = NULL;
-    return worker_finish(worker);
+    return load_ordered(&group->error) ? NULL : worker_serve(worker);
 }
 
-static void group_free(co_workers_t *group, int first_thread, int threads)
+static void group_free(co_workers_t *group, int threads)
 {
-    for (int i = first_thread; i < first_thread + threads; i++)
+    for (int i = 0; i < threads; i++)
         REAL(pthread_join)(group->workers[i].thread, NULL);
-    for (int i = 0; i < group->count; i++)
+    for (int i = 0; i < threads; i++)
         for (int ring = 0; ring < RINGS; ring++)
             ring_free(&group->workers[i].rings[ring]);
     pool_free(group, group_size(group->count));
 }
 
-int group_start(co_workers_t **out, int count, env_t *first, env_t *(*make_env)(void),
-                void (*on_start)(int, void *), void *arg)
+/* Stores the group in `out` before any on_start runs. If it fails, it frees the group. */
+static int group_start(co_workers_t *group, co_workers_t **out)
 {
-    co_workers_t *group = pool_zalloc(group_size(count));
-    if (!group)
-        return ENOMEM;
-    *group = (co_workers_t){.count = count,
-                            .epoch = spin_epoch,
-                            .make_env = make_env,
-                            .on_start = on_start,
-                            .on_start_arg = arg};
     int threads = 0, error = 0;
-    for (int i = 0; i < count && !error; i++) {
-        struct worker *worker = &group->workers[i];
+    group->running = group->count;
+    group->starting = 2 * group->count;
+    while (threads < group->count && !error) {
+        struct worker *worker = &group->workers[threads];
         worker->group = group;
-        worker->number = i;
-        if (i == 0 && first)
-            continue;
-        fetch_add(&group->starting, 2);
+        worker->number = threads;
         error = kthread_start(KTHREAD_WORKER, worker_main, worker, &worker->thread);
-        if (error)
-            fetch_add(&group->starting, -2);
         threads += !error;
     }
-    count_await(&group->starting, threads);
+    count_await(&group->starting, 2 * group->count - threads);
     if (error)
         store_ordered(&group->error, error);
     error = load_ordered(&group->error);
-    if (first && !error)
-        worker_attach(group->workers, first);
-    group->running = threads;
     *out = error ? NULL : group;
     store_ordered(&group->open, 1);
     kthread_wake(&group->open);
-    count_await(&group->starting, 0);
-    if (error && !first)
-        group_free(group, 0, threads);
+    if (error)
+        group_free(group, threads);
+    else
+        count_await(&group->starting, 0);
     return error;
-}
-
-static env_t *guarded_env(void)
-{
-    env_t *env = env_get();
-    return env && overflow_watch(env) ? env : NULL;
-}
-
-static int usable_cpus(void)
-{
-    cpu_set_t sets[8] = {0};
-    sys(sched_getaffinity, 0, sizeof sets, sets);
-    int count = CPU_COUNT_S(sizeof sets, sets);
-    return count < 1 ? 1 : min_of(count, WORKERS_MAX);
 }
 
 int co_workers_create_with(co_workers_t **workers, int count, void (*on_start)(int, void *),
@@ -167,7 +126,14 @@ int co_workers_create_with(co_workers_t **workers, int count, void (*on_start)(i
     if (!env_get())
         return ENOMEM;
     env_settle_fork();
-    return group_start(workers, count ? count : usable_cpus(), NULL, guarded_env, on_start, arg);
+    count = count ? count : cpus_usable();
+    count = min_of(count, WORKERS_MAX);
+    co_workers_t *group = pool_zalloc(group_size(count));
+    if (!group)
+        return ENOMEM;
+    *group = (co_workers_t){
+        .count = count, .epoch = spin_epoch, .on_start = on_start, .on_start_arg = arg};
+    return group_start(group, workers);
 }
 
 int co_workers_create(co_workers_t **workers, int count)
@@ -175,7 +141,7 @@ int co_workers_create(co_workers_t **workers, int count)
     return co_workers_create_with(workers, count, NULL, NULL);
 }
 
-/* Whether this is the child of a fork, which has none of the group's threads. */
+/* Returns whether this is the child of a fork, which has none of the group's threads. */
 static bool group_is_left_behind(const co_workers_t *group)
 {
     return group->epoch != spin_epoch;
@@ -226,7 +192,7 @@ int co_workers_destroy(co_workers_t *workers)
         co_shield(shielded);
     }
     count_await(&workers->running, 0);
-    group_free(workers, 0, workers->count);
+    group_free(workers, workers->count);
     return 0;
 }
 

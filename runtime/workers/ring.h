@@ -1,5 +1,5 @@
-/* A growing double-ended queue of tasks. An array, so that a thief touches none of them while it
- * holds its victim's lock. Empty when zeroed. */
+/* A ring is a growing double-ended queue of tasks, which its worker's lock guards. It is an array,
+ * so that a thief touches no task while it holds its victim's lock. A zeroed ring is empty. */
 #ifndef WORKERS_RING_H
 #define WORKERS_RING_H
 
@@ -8,8 +8,8 @@
 
 struct ring {
     routine_t **slots;
-    size_t capacity; /* a power of two, or 0 */
-    size_t oldest, count;
+    size_t capacity;      /* This is a power of two, or 0. */
+    size_t oldest, count; /* `count` may be read without the lock, as a hint. */
 };
 
 INLINE routine_t **ring_at(const struct ring *ring, size_t position)
@@ -37,7 +37,7 @@ static COLD bool ring_grow(struct ring *ring)
     return true;
 }
 
-/* `count` may be read without the lock, as a hint. */
+/* Returns false if memory has run out. */
 INLINE bool ring_push(struct ring *ring, routine_t *co)
 {
     if (unlikely(ring->count == ring->capacity) && !ring_grow(ring))

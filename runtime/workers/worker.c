@@ -5,9 +5,7 @@
 #include "core/task.h"
 #include "core/wait.h"
 
-#include <errno.h>
-
-/* About what it costs to sleep and be woken. */
+/* A worker searches for about as long as it takes to sleep and be woken. */
 #define SEARCH_TIME (30 * MICROSECOND)
 #define AGING_INTERVAL MILLISECOND
 enum { STEAL_MAX = 128, ADMIT_MAX = 128, PAUSES_PER_LOOK = 32 };
@@ -25,7 +23,7 @@ size_t worker_queued(const struct worker *worker)
     return count;
 }
 
-/* Under the group's lock. */
+/* The caller holds the group's lock. */
 static void idle_leave(struct worker *worker)
 {
     worker->idle = false;
@@ -64,7 +62,7 @@ INLINE bool worker_push(struct worker *worker, enum worker_ring ring, routine_t 
 }
 
 /* The caller holds the worker's lock. */
-static routine_t *pop_resumed(struct worker *worker)
+static inline routine_t *pop_resumed(struct worker *worker)
 {
     struct ring *resumed = &worker->rings[RING_RESUMED];
     return resumed->count ? ring_pop_oldest(resumed) : NULL;
@@ -86,10 +84,10 @@ static routine_t *source_take(env_t *env)
     struct worker *worker = worker_of(env);
     if (!worker_queued(worker))
         return NULL;
-    struct ring *resumed = &worker->rings[RING_RESUMED];
     spin_take(&worker->lock);
-    worker->took_fresh |= !resumed->count;
-    routine_t *co = resumed->count ? ring_pop_oldest(resumed) : pop_fresh(worker);
+    routine_t *co = pop_resumed(worker);
+    worker->took_fresh |= !co;
+    co = co ? co : pop_fresh(worker);
     spin_drop(&worker->lock);
     return co;
 }
@@ -105,7 +103,8 @@ static routine_t *admit(struct worker *worker, routine_t *(*pop)(struct worker *
     return last;
 }
 
-/* A task that has run may be on another thread by now, or gone; then any value read means yes. */
+/* This takes no lock. A task that has run may be on another thread by now, or gone, and then any
+ * value that is read gives the answer yes. */
 static NO_TSAN bool batch_has_run(const struct admission *batch)
 {
     return !batch->last || batch->last->version != batch->last_id >> 32 ||
@@ -153,14 +152,14 @@ static bool source_offer(env_t *env, routine_t *co)
     struct worker *worker = worker_of(env);
     if (!worker_push(worker, RING_RESUMED, co))
         return false;
-    /* A loop with nothing else to do is about to run it. */
+    /* A loop with nothing else to do is about to run the task. */
     bool in_loop = env->current == env->sched.driver || env->current == env->main;
     if (!in_loop || env->sched.runnable.first || worker_queued(worker) > 1)
         worker_recruit(worker->group, NULL);
     return true;
 }
 
-/* The worker that must run the task, if one must. */
+/* Stores in `home` the worker that must run the task, if one must. Returns 0 or EINVAL. */
 static int home_choose(co_workers_t *group, struct worker *self, const stCoRoutineAttr_t *attr,
                        struct worker **home)
 {
@@ -219,29 +218,29 @@ static int source_spawn(env_t *env, co_task_t *id, const stCoRoutineAttr_t *attr
 /* Takes the older half of one of the victim's rings. */
 static bool steal_from(struct worker *thief, struct worker *victim)
 {
-    routine_t *loot[STEAL_MAX];
+    routine_t *stolen[STEAL_MAX];
     enum worker_ring kind = 0;
     spin_take(&victim->lock);
     while (kind < RINGS - 1 && !victim->rings[kind].count)
         kind++;
     size_t count = min_of((victim->rings[kind].count + 1) / 2, STEAL_MAX);
     for (size_t i = 0; i < count; i++)
-        loot[i] = ring_pop_oldest(&victim->rings[kind]);
+        stolen[i] = ring_pop_oldest(&victim->rings[kind]);
     spin_drop(&victim->lock);
     if (!count)
         return false;
 
     env_t *env = thief->env;
     for (size_t i = 0; i < count; i++)
-        store_relaxed(&loot[i]->env, env);
-    /* A full barrier: core/inbox.c needs `env` stored before the task reads its alerts. */
+        store_relaxed(&stolen[i]->env, env);
+    /* This is a full barrier: core/inbox.c needs `env` stored before a task reads its alerts. */
     fetch_add(&thief->steals, count);
-    /* One goes where it cannot be stolen back, so that every theft makes progress. */
-    queue_push(&env->sched.runnable, loot[0]);
+    /* One task goes where it cannot be stolen back, so that every theft makes progress. */
+    queue_push(&env->sched.runnable, stolen[0]);
     spin_take(&thief->lock);
     for (size_t i = 1; i < count; i++)
-        if (!ring_push(&thief->rings[kind], loot[i]))
-            queue_push(&env->sched.runnable, loot[i]);
+        if (!ring_push(&thief->rings[kind], stolen[i]))
+            queue_push(&env->sched.runnable, stolen[i]);
     spin_drop(&thief->lock);
     return true;
 }
@@ -306,7 +305,7 @@ static bool search(struct worker *worker, int64_t until)
     return true;
 }
 
-/* The worker counts as searching before and after. */
+/* The worker counts as searching before and after this call. */
 static void sleep_once(struct worker *worker)
 {
     co_workers_t *group = worker->group;

@@ -1,11 +1,11 @@
-/* One worker of a group: an ordinary loop, plus queues that the other workers may steal from.
+/* A worker is an ordinary loop, plus rings of tasks that the other workers may steal.
  *
  * No wake-up is lost. Whoever adds a task takes a worker's lock, and afterwards reads `searching`
  * and `idle_count`. A worker that gives up updates those two, and afterwards takes every worker's
  * lock to look again. One of the two takes that lock first, and the other then sees what it did.
  *
- * None is wasted: nobody is woken while a worker is searching. That worker inherits the duty, and
- * wakes the next one when it finds more work than it takes. */
+ * No wake-up is wasted: nobody is woken while a worker is searching. That worker inherits the duty,
+ * and wakes the next one when it finds more work than it takes. */
 #ifndef WORKERS_WORKER_H
 #define WORKERS_WORKER_H
 
@@ -13,53 +13,55 @@
 #include "workers/ring.h"
 
 enum worker_ring {
-    RING_RESUMED, /* movable tasks that have started */
-    RING_SPAWNED, /* by this worker's tasks; it runs the newest, so a tree goes depth first */
-    RING_ARRIVED, /* from outside the group */
+    RING_RESUMED, /* These are movable tasks that have started. */
+    RING_SPAWNED, /* This worker spawned these. It runs the newest, so a tree goes depth first. */
+    RING_ARRIVED, /* These came from outside the group. */
     RINGS,
 };
 
-/* The last batch that a busy worker moved from its rings to its run queue. */
+/* An admission is the last batch that a busy worker moved from its rings to its run queue. */
 struct admission {
     size_t size;
     routine_t *last;
-    uint64_t last_id, last_switches; /* as they were then */
+    uint64_t last_id, last_switches; /* `last` had these when it was admitted. */
 };
 
 struct worker {
+    /* Only the worker's own thread writes the fields before `lock`. */
     struct run_source source;
     co_workers_t *group;
     env_t *env;
     pthread_t thread;
     int number;
-    bool aging;         /* run the oldest tasks, until one of them spawns */
-    bool aging_spawned; /* whose turn it is */
-    bool took_fresh;    /* in this round */
+    bool started;       /* on_start has returned once. */
+    bool aging;         /* The worker runs its oldest tasks, until one of them spawns. */
+    bool aging_spawned; /* Aging prefers RING_SPAWNED to RING_ARRIVED this time. */
+    bool took_fresh;    /* The loop has reached the unstarted tasks in this round. */
     int64_t aged_at;
     struct admission fresh, resumed;
     uint64_t spawned, steals;
     int64_t born, idle_time, idle_since;
 
-    spin_t lock __attribute__((aligned(64)));
+    spin_t lock __attribute__((aligned(64))); /* This guards the rings. */
     struct ring rings[RINGS];
 
-    bool idle __attribute__((aligned(64))); /* under the group's lock */
+    bool idle __attribute__((aligned(64))); /* The group's lock guards this. */
 } __attribute__((aligned(64)));
 
 struct co_workers {
     int count;
     bool closing, done;
-    spin_t epoch; /* spin_epoch in the process that has its threads */
-    env_t *(*make_env)(void);
+    spin_t epoch; /* This is spin_epoch in the process that has the group's threads. */
     void (*on_start)(int, void *);
     void *on_start_arg;
 
     spin_t lock __attribute__((aligned(64)));
-    int idle_count, searching;
+    int idle_count, searching; /* `idle_count` changes under `lock`. Both are read without it. */
 
-    uint64_t arrivals __attribute__((aligned(64))); /* tasks spawned from outside */
-    uint32_t starting, running;                     /* threads */
-    uint32_t open;                                  /* every thread has an env, or has failed */
+    uint64_t arrivals __attribute__((aligned(64))); /* This counts tasks spawned from outside. */
+    uint32_t starting; /* Each worker lowers this when it has its env, and again after on_start. */
+    uint32_t running;  /* Each worker lowers this when it ends. */
+    uint32_t open;     /* This is set once every thread has an env or has failed. */
     int error;
     struct worker workers[];
 };
@@ -70,16 +72,18 @@ void worker_attach(struct worker *worker, env_t *env);
 /* Runs the worker's loop until its group is done. */
 void worker_run(struct worker *worker);
 
-/* The calling thread's, or NULL. */
+/* Returns the worker that `env` belongs to, or NULL. `env` may be NULL. */
 struct worker *worker_of(const env_t *env);
 
-/* co_workers_spawn. `env` is the caller's. */
+/* Does the work of co_workers_spawn. `env` is the caller's. */
 int worker_spawn(co_workers_t *group, env_t *env, co_task_t *id, const stCoRoutineAttr_t *attr,
                  pfn_co_routine_t fn, void *arg);
 
-/* Sets a worker searching, unless one is or none is idle; `preferred` if it can. */
+/* Sets a worker searching, unless one is or none is idle. It chooses `preferred` if that is idle.
+ * The caller holds no lock. */
 void worker_recruit(co_workers_t *group, struct worker *preferred);
 
+/* Counts the tasks in the worker's rings. Without the worker's lock the answer is a hint. */
 size_t worker_queued(const struct worker *worker);
 
 #endif

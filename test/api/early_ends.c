@@ -92,3 +92,41 @@ TEST_LOOP_IF(!SANITIZED, "a build without a sanitizer", a_worker_outlives_pthrea
     join(movable);
     EXPECT_OK(co_workers_destroy(workers));
 }
+
+static void *exit_now(void *unused)
+{
+    pthread_exit(unused);
+}
+
+static void *drive_a_loop_that_exits(void *unused)
+{
+    spawn(&(stCoRoutineAttr_t){.flags = CO_PINNED}, exit_now, NULL);
+    run_loop();
+    return unused;
+}
+
+TEST_LOOP_IF(!SANITIZED, "a build without a sanitizer",
+             pthread_exit_ends_the_movable_task_that_runs_the_loop, 1)
+{
+    co_workers_t *workers = start_workers(1);
+    co_task_t driver = spawn_in(workers, CO_MOVABLE, 0, drive_a_loop_that_exits, NULL);
+    EXPECT_EQ(co_join(driver, NULL), EOWNERDEAD);
+    EXPECT_OK(co_workers_destroy(workers));
+}
+
+static void wait_for_an_exit_twice(int number, void *unused)
+{
+    count_start(number, unused);
+    if (thread_starts <= 2)
+        join(spawn(NULL, exit_now, NULL));
+}
+
+TEST_LOOP_IF(!SANITIZED, "a build without a sanitizer",
+             a_worker_outlives_pthread_exit_while_its_start_function_waits, 1)
+{
+    co_workers_t *workers;
+    EXPECT_OK(co_workers_create_with(&workers, 1, wait_for_an_exit_twice, NULL));
+    EXPECT_EQ(thread_starts, 3);
+    EXPECT_OK(join(spawn_in(workers, 0, 0, sleep_usec, AS_POINTER(100))));
+    EXPECT_OK(co_workers_destroy(workers));
+}
