@@ -5,7 +5,7 @@
 #include "base/sys.h"
 #include "core/loop.h"
 #include "core/wait.h"
-#include "fd/watch.h"
+#include "fd/registry.h"
 
 stCoEpoll_t *co_get_epoll_ct(void)
 {
@@ -31,7 +31,7 @@ int co_eventloop_stop(stCoEpoll_t *loop)
 
 static COLD int64_t retry_deadline(int64_t deadline)
 {
-    int64_t soon = clock_now() + WATCH_RETRY_INTERVAL;
+    int64_t soon = clock_now() + REGISTRY_RETRY_INTERVAL;
     return min_of(deadline, soon);
 }
 
@@ -41,18 +41,18 @@ static int retry_result(const routine_t *co, int error, bool retrying)
     return retrying && wait_timed_out(co, error) ? 0 : error;
 }
 
-/* Under the entry's lock. Pairs with fd_retire, which takes no lock while `watcher` is NULL. */
-INLINE void entry_note_watcher(struct fd_entry *entry, env_t *env)
+/* Under the entry's lock. Pairs with fd_retire, which takes no lock while `last_env` is NULL. */
+INLINE void entry_note_env(struct fd_entry *entry, env_t *env)
 {
-    if (unlikely(entry->watcher != env))
-        store_ordered(&entry->watcher, env);
+    if (unlikely(entry->last_env != env))
+        store_ordered(&entry->last_env, env);
 }
 
 /* The wake of a released coroutine may have been the whole queue's. */
 static void turn_abandon(routine_t *co, void *entry)
 {
-    watch_pass_turn(co->env, entry, FD_READERS);
-    watch_pass_turn(co->env, entry, FD_WRITERS);
+    registry_pass_turn(co->env, entry, FD_READERS);
+    registry_pass_turn(co->env, entry, FD_WRITERS);
 }
 
 /* Stops being counted in `blocked`; or if the number was closed, goes on with its ghost. */
@@ -86,8 +86,8 @@ NOINLINE bool fd_give_way(env_t *env, int fd)
 {
     struct fd_entry *entry = fd_calls_outlive_close() ? NULL : fd_find(fd);
     /* Only for a watched number does fd_retire tell a vfork child's close from ours. */
-    if (entry && !load_relaxed(&entry->watcher))
-        store_relaxed(&entry->watcher, env);
+    if (entry && !load_relaxed(&entry->last_env))
+        store_relaxed(&entry->last_env, env);
     uint32_t generation = entry ? load_relaxed(&entry->generation) : 0;
     wait_be_fair(env);
     return !entry || load_relaxed(&entry->generation) == generation;
@@ -96,7 +96,7 @@ NOINLINE bool fd_give_way(env_t *env, int fd)
 /* The caller holds the entry's lock. False if the number has been closed since the call began. */
 INLINE bool use_enter(struct fd_use *use, env_t *env)
 {
-    entry_note_watcher(use->entry, env);
+    entry_note_env(use->entry, env);
     if (unlikely(load_ordered(&use->entry->generation) != use->generation))
         return false;
     use->counted = fd_calls_outlive_close();
@@ -117,8 +117,8 @@ INLINE bool use_leave(struct fd_use *use, routine_t *co)
 /* The caller holds the entry's lock. NULL if memory has run out. */
 INLINE struct list *queue_of(const struct fd_use *use, env_t *env)
 {
-    if (use->queue == FD_WATCHERS)
-        return &use->entry->watchers;
+    if (use->queue == FD_OBSERVERS)
+        return &use->entry->observers;
     struct fd_line *line = fd_line_find(use->entry, env);
     return likely(line) || (line = fd_line_add(use->entry, env)) ? &line->waiters[use->queue]
                                                                  : NULL;
@@ -132,7 +132,7 @@ int fd_wait_begin(struct fd_use *use, uint32_t events, const char *what, int64_t
         return ENOMEM;
     co->wait->fd = use->fd;
     int64_t until =
-        watch_arm(env, use->fd, use->entry, events) ? deadline : retry_deadline(deadline);
+        registry_arm(env, use->fd, use->entry, events) ? deadline : retry_deadline(deadline);
     use->retrying = until != deadline;
     spin_t *held = fd_lock(env, use->entry);
     struct list *queue = queue_of(use, env);
@@ -140,7 +140,7 @@ int fd_wait_begin(struct fd_use *use, uint32_t events, const char *what, int64_t
         spin_drop(held);
         return queue ? EBADF : ENOMEM;
     }
-    use->woken_in = use->queue == FD_WATCHERS ? NULL : env;
+    use->woken_in = use->queue == FD_OBSERVERS ? NULL : env;
     return wait_in(env, queue, held, what, until, (void *)(uintptr_t)events);
 }
 
@@ -162,7 +162,7 @@ int fd_park_until_closed(struct fd_use *use, struct waiter *waiter)
     spin_t *held = fd_lock(env, use->entry);
     bool open = use_enter(use, env);
     if (open)
-        wait_enlist(&use->entry->close_watchers, held, waiter, NULL);
+        wait_enlist(&use->entry->close_waiters, held, waiter, NULL);
     spin_drop(held);
     co->wait->fd = use->fd;
     int error = open || !wait_retract(env) ? wait_park(env) : 0;
@@ -172,7 +172,7 @@ int fd_park_until_closed(struct fd_use *use, struct waiter *waiter)
 void fd_use_end_slow(struct fd_use *use)
 {
     if (use->woken_in)
-        watch_pass_turn(use->woken_in, use->entry, use->queue);
+        registry_pass_turn(use->woken_in, use->entry, use->queue);
     if (use->ghost)
         fd_ghost_release(use->ghost);
 }
@@ -180,7 +180,7 @@ void fd_use_end_slow(struct fd_use *use)
 int64_t fd_arm(env_t *env, int fd, uint32_t events, int64_t deadline)
 {
     struct fd_entry *entry = fd_entry_of(fd);
-    return entry && watch_arm(env, fd, entry, events) ? deadline : retry_deadline(deadline);
+    return entry && registry_arm(env, fd, entry, events) ? deadline : retry_deadline(deadline);
 }
 
 void fd_enlist(env_t *env, int fd, uint32_t events, struct waiter *waiter)
@@ -189,9 +189,9 @@ void fd_enlist(env_t *env, int fd, uint32_t events, struct waiter *waiter)
     if (!entry)
         return;
     spin_t *held = fd_lock(env, entry);
-    entry_note_watcher(entry, env);
+    entry_note_env(entry, env);
     uintptr_t data = (uintptr_t)load_relaxed(&entry->generation) << 32 | events;
-    wait_enlist(&entry->watchers, held, waiter, (void *)data);
+    wait_enlist(&entry->observers, held, waiter, (void *)data);
     spin_drop(held);
 }
 
@@ -242,25 +242,12 @@ int fds_wait(env_t *env, const struct pollfd *fds, size_t count, const char *wha
     return retry_result(co, error, until != deadline);
 }
 
-long fds_poll_now(struct pollfd *fds, size_t count)
-{
-    long ready;
-    do
-#ifdef SYS_poll
-        ready = sys(poll, fds, count, 0);
-#else
-        ready = sys(ppoll, fds, count, &(struct timespec){0}, NULL, 0);
-#endif
-    while (ready == -EINTR);
-    return ready;
-}
-
 /* True only if the first look would surely find nothing. */
 static bool all_drained(env_t *env, const struct pollfd *fds, size_t count)
 {
     struct fd_entry *entry = count == 1 && fds && fds->events == POLLIN ? fd_find(fds->fd) : NULL;
     return entry && fd_is_exclusive(entry) && !load_relaxed(&env->current->alerts) &&
-           watch_is_drained(env, fds->fd, entry);
+           registry_is_drained(env, fds->fd, entry);
 }
 
 /* After fds_wait on one descriptor. The event that ended it is an answer that poll could have given
@@ -272,7 +259,7 @@ static bool revents_from_event(const routine_t *co, struct pollfd *fd)
     if (!co->hooks || !entry || !fd_is_exclusive(entry))
         return false;
     const struct waiter *waiter = co->wait->scratch;
-    uint32_t heard = (uint32_t)(uintptr_t)waiter->data >> WATCH_HEARD_SHIFT;
+    uint32_t heard = (uint32_t)(uintptr_t)waiter->data >> REGISTRY_HEARD_SHIFT;
     fd->revents = (short)(heard & (events_of(fd) | POLLERR | POLLHUP));
     return fd->revents;
 }

@@ -4,7 +4,7 @@
 #define CO_EPOLL_H
 
 #include "core/wait.h"
-#include "fd/fd.h"
+#include "fd/describe.h"
 
 /* One blocking call's hold on a descriptor. */
 struct fd_use {
@@ -67,9 +67,6 @@ int64_t fd_arm(env_t *env, int fd, uint32_t events, int64_t deadline);
 void fd_enlist(env_t *env, int fd, uint32_t events, struct waiter *waiter);
 /* After the wait: whether `fd` has been closed since fd_enlist, perhaps after the wake. */
 bool fd_was_closed(int fd, const struct waiter *waiter);
-
-/* poll(2) with no wait. */
-long fds_poll_now(struct pollfd *fds, size_t count);
 
 /* Parks until one of `fds` may be ready. Returns 0 or a wait's error; or EBADF, with the index of
  * the one that was closed in *closed. */

@@ -1,36 +1,42 @@
 #include "hook/claim.h"
 
 #include "base/pool.h"
-#include "fd/fd.h"
+#include "core/env.h"
 #include "hook/contend.h"
 
 bool claims_are_used;
 
-/* Where the FILE's claim is linked, or the end of the list. The caller holds the entry's lock. */
-static struct claim **claim_find(struct fd_entry *entry, const FILE *file)
+/* These are indexed by descriptor. Each lock guards its list. */
+static struct bucket {
+    struct lock lock;
+    struct claim *claims;
+} buckets[4096];
+
+static struct bucket *bucket_of(const FILE *file)
 {
-    struct claim **at = &entry->claims;
+    return &buckets[(unsigned)file->_fileno % count_of(buckets)];
+}
+
+/* Returns where the FILE's claim is linked, or the end of the list. The caller holds the bucket's
+ * lock. */
+static struct claim **claim_find(struct bucket *bucket, const FILE *file)
+{
+    struct claim **at = &bucket->claims;
     while (*at && (*at)->file != file)
         at = &(*at)->next;
     return at;
 }
 
-static struct fd_entry *entry_with_claims(const FILE *file)
-{
-    struct fd_entry *entry = fd_find(file->_fileno);
-    return entry && load_ordered(&entry->claims) ? entry : NULL;
-}
-
 int claim_take(FILE *file, struct claim **claim)
 {
-    struct fd_entry *entry = fd_entry_of(file->_fileno);
-    if (!entry)
+    struct bucket *bucket = bucket_of(file);
+    if (file->_fileno < 0)
         return ENOMEM;
     if (!load_relaxed(&claims_are_used))
         store_relaxed(&claims_are_used, true);
     routine_t *self = routine_peek();
-    spin_t *held = fd_lock(env_peek(), entry);
-    struct claim **at = claim_find(entry, file), *found = *at;
+    spin_t *held = lock_take(&bucket->lock, holder_of(env_peek()));
+    struct claim **at = claim_find(bucket, file), *found = *at;
     if (!found && (found = pool_alloc(sizeof *found))) {
         *found = (struct claim){.file = file, .owner = self};
         store_release(at, found);
@@ -46,11 +52,11 @@ int claim_take(FILE *file, struct claim **claim)
 
 void claim_drop(routine_t *owner, void *file)
 {
-    struct fd_entry *entry = entry_with_claims(file);
-    if (!entry)
+    struct bucket *bucket = bucket_of(file);
+    if (!load_ordered(&bucket->claims))
         return;
-    spin_t *held = fd_lock(env_peek(), entry);
-    struct claim **at = claim_find(entry, file), *claim = *at;
+    spin_t *held = lock_take(&bucket->lock, holder_of(env_peek()));
+    struct claim **at = claim_find(bucket, file), *claim = *at;
     bool owned = claim && claim->owner == owner, ended = owned && --claim->depth == 0;
     if (owned)
         store_relaxed(&claim->flushing, false);
@@ -66,12 +72,12 @@ void claim_drop(routine_t *owner, void *file)
 struct claim_status claim_status(FILE *file)
 {
     struct claim_status status = {0};
-    struct fd_entry *entry = entry_with_claims(file);
-    if (likely(!entry))
+    struct bucket *bucket = bucket_of(file);
+    if (likely(!load_ordered(&bucket->claims)))
         return status;
     env_t *env = env_peek();
-    spin_t *held = fd_lock(env, entry);
-    const struct claim *claim = *claim_find(entry, file);
+    spin_t *held = lock_take(&bucket->lock, holder_of(env));
+    const struct claim *claim = *claim_find(bucket, file);
     if (claim) {
         status.owner = claim->owner;
         status.flushing = load_relaxed(&claim->flushing);
@@ -85,8 +91,8 @@ struct claim_status claim_status(FILE *file)
 
 void claims_after_fork(const env_t *survivor, bool keep_siblings)
 {
-    for (int fd = claims_are_used ? fd_next(0) : -1; fd >= 0; fd = fd_next(fd + 1)) {
-        for (struct claim **at = &fd_find(fd)->claims, *claim; (claim = *at);) {
+    for (size_t i = 0; claims_are_used && i < count_of(buckets); i++) {
+        for (struct claim **at = &buckets[i].claims, *claim; (claim = *at);) {
             const routine_t *owner = claim->owner;
             if (owner->env == survivor && (keep_siblings || owner->state == ROUTINE_RUNNING)) {
                 at = &claim->next;

@@ -14,7 +14,7 @@ struct unsent {
     size_t size;
 };
 
-/* The entry of the FILE's descriptor has the list of these, and the lock that guards it. */
+/* The lock of its bucket in claim.c guards a claim. */
 struct claim {
     struct claim *next;
     FILE *file;

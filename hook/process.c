@@ -2,7 +2,7 @@
 #include "core/fork.h"
 #include "core/handler.h"
 #include "core/wait.h"
-#include "fd/watch.h"
+#include "fd/registry.h"
 #include "hook/claim.h"
 #include "hook/hook.h"
 #include "hook/turnstile.h"
@@ -23,7 +23,7 @@ static THREAD_LOCAL bool hooks_before_fork;
 /* A signal handler may have interrupted the holder of memory_lock, so its fork takes no lock. */
 static void fork_prepare(void)
 {
-    fd_shared(-1);
+    fd_share_all(false);
     if (handler_depth)
         return;
     env_settle_fork();
@@ -47,7 +47,7 @@ static void child_repair(env_t *env, bool keep_siblings)
     handler_after_fork();
     fork_leave_behind(env, keep_siblings);
     helper_after_fork(env);
-    watch_after_fork(env);
+    registry_after_fork(env);
     claims_after_fork(env, keep_siblings);
     turnstile_after_fork();
 }
@@ -101,11 +101,17 @@ HOOK_EXEC(execv, NULL, (const char *path, char *const argv[]), (path, argv))
 HOOK_EXEC(execvp, NULL, (const char *file, char *const argv[]), (file, argv))
 HOOK_EXEC(fexecve, NULL, (int fd, char *const argv[], char *const envp[]), (fd, argv, envp))
 
+/* File actions can copy any descriptor where no hook sees it. */
 #define HOOK_SPAWN(name)                                                                           \
-    HOOK_EXEC(name, SINCE_X86("GLIBC_2.15"),                                                       \
-              (pid_t * pid, const char *program, const posix_spawn_file_actions_t *actions,        \
-               const posix_spawnattr_t *attributes, char *const argv[], char *const envp[]),       \
-              (pid, program, actions, attributes, argv, envp))
+    EXPORT int name(pid_t *pid, const char *program, const posix_spawn_file_actions_t *actions,    \
+                    const posix_spawnattr_t *attributes, char *const argv[], char *const envp[])   \
+    {                                                                                              \
+        if (actions)                                                                               \
+            fd_share_all(false);                                                                   \
+        io_before_exec();                                                                          \
+        return REAL_VERSION(name, SINCE_X86("GLIBC_2.15"))(pid, program, actions, attributes,      \
+                                                           argv, envp);                            \
+    }
 HOOK_SPAWN(posix_spawn)
 HOOK_SPAWN(posix_spawnp)
 

@@ -3,10 +3,10 @@
  * The FILE stays an ordinary one. */
 #include "hook/stream.h"
 
+#include "fd/describe.h"
 #include "hook/callback.h"
 #include "hook/claim.h"
 #include "hook/hook.h"
-#include "io/describe.h"
 
 #include <limits.h>
 #include <linux/futex.h>
@@ -26,7 +26,7 @@ enum { TABLE_SLOTS = 21 };
 bool stream_can_block(FILE *file)
 {
     struct fd_entry *entry = describe(file->_fileno);
-    return entry ? load_relaxed(&entry->kind) < KIND_FILE : describe_starved(file->_fileno);
+    return entry ? kind_of(entry) < KIND_FILE : describe_starved(file->_fileno);
 }
 
 size_t write_whole(int fd, const char *bytes, size_t size)
@@ -41,7 +41,7 @@ size_t write_whole(int fd, const char *bytes, size_t size)
 static ssize_t write_piece(int fd, const char *bytes, size_t size)
 {
     struct fd_entry *entry = describe(fd);
-    enum kind kind = entry ? load_relaxed(&entry->kind) : KIND_UNKNOWN;
+    enum kind kind = kind_of(entry);
     if (kind != KIND_TCP && kind != KIND_STREAM)
         return write(fd, bytes, kind == KIND_PIPE ? min_of(size, PIPE_BUF) : size);
     int saved_errno = errno;
@@ -58,8 +58,7 @@ static size_t buffer_write(FILE *file, struct claim *claim, const char *bytes, s
 {
     /* A wide stream's bytes may be on the stack, and a helper goes on writing to a terminal. */
     struct fd_entry *entry = describe(file->_fileno);
-    bool reachable =
-        bytes == file->_IO_write_base && entry && load_relaxed(&entry->kind) != KIND_TERMINAL;
+    bool reachable = bytes == file->_IO_write_base && entry && kind_of(entry) != KIND_TERMINAL;
     __fpurge(file);
     store_relaxed(&claim->flushing, true);
     size_t done = 0;

@@ -1,7 +1,7 @@
 #include "launcher/entry/calls.h"
 
 #include "base/linux.h"
-#include "io/describe.h"
+#include "fd/describe.h"
 #include "launcher/entry/start.h"
 #include "launcher/loop/contention.h"
 #include "launcher/loop/drive.h"
@@ -35,7 +35,7 @@ bool call_is_direct(const greg_t *registers, struct sys_call *direct)
 static NOINLINE bool is_best_made_alone(int fd)
 {
     const struct fd_entry *entry = fd_find(fd);
-    enum kind kind = entry ? load_relaxed(&entry->kind) : KIND_UNKNOWN;
+    enum kind kind = kind_of(entry);
     return carrier_self->bound || kind >= KIND_FILE || (!kind && fd == thread_self->last_opened);
 }
 

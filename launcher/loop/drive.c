@@ -4,7 +4,7 @@
 #include "base/linux.h"
 #include "core/loop.h"
 #include "core/wait.h"
-#include "fd/watch.h"
+#include "fd/registry.h"
 #include "launcher/signal/signal.h"
 #include "launcher/thread/boundary.h"
 #include "launcher/thread/cpu_time.h"
@@ -268,7 +268,7 @@ static const char *loop_start(void)
     env_t *env = carrier->env;
     /* Opened at the first wait, these would take a low number for a moment while the program counts
      * on getting it. */
-    if (!watch_open(env)) {
+    if (!registry_open(env)) {
         carrier_free(carrier);
         return "it has no descriptors to spare";
     }

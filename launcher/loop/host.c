@@ -1,7 +1,7 @@
 #include "launcher/loop/host.h"
 
 #include "base/linux.h"
-#include "io/describe.h"
+#include "io/blocking.h"
 #include "launcher/loop/drive.h"
 #include "launcher/signal/signal.h"
 
@@ -56,7 +56,7 @@ static bool is_subject_to_job_control(const struct sys_call *call)
     if (call->number == SYS_ioctl)
         return changes_terminal(call->arg[1]);
     const struct fd_entry *entry = fd_find((int)call->arg[0]);
-    return entry && load_relaxed(&entry->kind) == KIND_TERMINAL &&
+    return kind_of(entry) == KIND_TERMINAL &&
            (call->number == SYS_readv || call->number == SYS_writev || call->number == SYS_write);
 }
 

@@ -10,7 +10,6 @@
 #include <sys/select.h>
 
 struct fd_entry *fd_pages[FD_PAGES];
-uint32_t fd_epoch = 1;
 static unsigned pages_in_use;
 
 struct fd_entry *fd_entry_of(int fd)
@@ -56,16 +55,20 @@ void fd_shared(int fd)
 {
     struct fd_entry *entry = fd_find(fd);
     if (entry)
-        store_relaxed(&entry->exclusive_epoch, 0);
-    else if (fd == -1)
-        fetch_add(&fd_epoch, 1);
+        store_relaxed(&entry->facts.is_exclusive, false);
+}
+
+void fd_share_all(bool will_exec)
+{
+    for (int fd = fd_next(0); fd >= 0; fd = fd_next(fd + 1))
+        if (fd_is_exclusive(fd_find(fd)) && !(will_exec && sys(fcntl, fd, F_GETFD) == FD_CLOEXEC))
+            fd_shared(fd);
 }
 
 void fd_distrust(struct fd_entry *entry)
 {
-    store_relaxed(&entry->kind, 0);
-    store_relaxed(&entry->known, 0);
-    store_relaxed(&entry->exclusive_epoch, 0);
+    for (size_t i = 0; i < sizeof entry->facts; i++)
+        store_relaxed((uint8_t *)&entry->facts + i, 0);
 }
 
 /* Programs count on getting the lowest free number, so ours keep away from the low ones. */
@@ -114,16 +117,16 @@ void fd_retire(int fd, bool still_open)
     if (!entry)
         return;
     env_t *env = env_peek();
-    bool was_waited_on = load_relaxed(&entry->watcher);
+    bool was_waited_on = load_relaxed(&entry->last_env);
     fd_distrust(entry);
     store_relaxed(&entry->is_ghost, false);
     if (unlikely(load_relaxed(&entry->broken_inode)) && !handler_in_vfork_child())
         store_relaxed(&entry->broken_inode, 0);
     if (!was_waited_on || handler_depth) {
         fetch_add(&entry->generation, 1);
-        /* A first waiter stores `watcher` and then checks `generation`, so one of us sees the
+        /* A first waiter stores `last_env` and then checks `generation`, so one of us sees the
          * other. */
-        if (load_ordered(&entry->watcher))
+        if (load_ordered(&entry->last_env))
             env_request_all(REQUEST_RECHECK);
         return;
     }
@@ -141,13 +144,13 @@ void fd_retire(int fd, bool still_open)
         entry->ghosts = ghost;
     }
     store_relaxed(&entry->blocked, 0);
-    store_relaxed(&entry->watcher, NULL);
+    store_relaxed(&entry->last_env, NULL);
     fetch_add(&entry->generation, 1);
     for (struct fd_line *line = &entry->line; line; line = line->next)
         for (size_t i = 0; i < count_of(line->waiters); i++)
             waitq_claim_all(env, &line->waiters[i], &woken);
-    waitq_claim_all(env, &entry->watchers, &woken);
-    waitq_claim_all(env, &entry->close_watchers, &woken);
+    waitq_claim_all(env, &entry->observers, &woken);
+    waitq_claim_all(env, &entry->close_waiters, &woken);
     spin_drop(held);
     woken_wake(env, &woken, EBADF);
     if (ghost)

@@ -7,13 +7,13 @@
 
 /* An event wakes one reader and one writer, who each wake the next when they are done; and every
  * watcher, who takes nothing. */
-enum fd_queue { FD_READERS, FD_WRITERS, FD_WATCHERS };
+enum fd_queue { FD_READERS, FD_WRITERS, FD_OBSERVERS };
 
 /* The readers and writers that are parked on one loop, so that an event finds the oldest at once.
  * The entry's lock guards it. An empty line may pass to another loop, and none is ever freed. */
 struct fd_line {
     env_t *env;
-    struct list waiters[FD_WATCHERS];
+    struct list waiters[FD_OBSERVERS];
     struct fd_line *next;
 };
 
@@ -26,32 +26,66 @@ struct fd_ghost {
     unsigned unclaimed; /* users that have yet to find it; under the closed entry's lock */
 };
 
+/* Each kind has its own way to try a call without blocking. */
+enum kind {
+    KIND_UNKNOWN,
+    KIND_TCP,        /* It takes MSG_DONTWAIT, and a short read has drained it. */
+    KIND_STREAM,     /* It takes MSG_DONTWAIT. */
+    KIND_PACKETS,    /* It takes MSG_DONTWAIT, and no call on it is partial. */
+    KIND_PIPE,       /* It takes RWF_NOWAIT, or is polled first. An eventfd is of this kind too. */
+    KIND_TERMINAL,   /* It is polled first, or a helper makes the call. */
+    KIND_EVENT_FILE, /* It is a regular file that waits, as /proc/kmsg does, and is polled first. */
+    KIND_FILE,       /* RWF_NOWAIT reads what is cached of it. */
+    KIND_SLOW_FILE,  /* It has O_DIRECT or O_SYNC, or is remote, so a helper makes the call. */
+    KIND_PLAIN,      /* Calls on it go straight to the kernel. */
+};
+
+/* This says whether the program has set O_NONBLOCK. */
+enum mode { MODE_UNKNOWN, MODE_BLOCKING, MODE_NONBLOCKING };
+
+INLINE enum mode mode_of(bool nonblocking)
+{
+    return nonblocking ? MODE_NONBLOCKING : MODE_BLOCKING;
+}
+
+/* These are cached facts about an open file. No lock guards them: each is read and written
+ * atomically, and zero is always a safe value. The arrays are indexed by direction. */
+struct fd_facts {
+    uint8_t kind;
+    bool is_exclusive; /* No other number or process shares the open file. */
+    uint8_t mode;      /* This and `knows_timeout` hold only while the file is exclusive. */
+    bool knows_timeout[2];
+    bool refuses_nowait[2];
+    bool is_listening;
+    bool has_had_writer;   /* A pipe has been opened for writing. */
+    bool has_our_flag;     /* We have left O_NONBLOCK on a listener. */
+    bool is_contested;     /* A call that poll had allowed has blocked. */
+    bool wakes_one;        /* An epoll has an item with EPOLLEXCLUSIVE. */
+    uint8_t first_connect; /* This is one of the values below. */
+};
+
+/* O_NONBLOCK may be on a new socket while its first connect is starting. */
+enum { CONNECT_NOT_YET = 1, CONNECT_STARTING, CONNECT_STARTED };
+
+/* `lock` guards the lists, `blocked` and `ghosts`. The other fields are accessed atomically. */
 struct fd_entry {
-    /* Changes whenever the number stops meaning the same open file. */
-    uint32_t generation;
-    /* io/describe.h's cache, which is emptied along with that. */
-    uint8_t kind, known;
-    bool nonblocking;
+    uint32_t generation;   /* It changes whenever the number stops meaning the same open file. */
+    uint32_t broken_inode; /* If the connection is broken, these are its inode's low bits. */
+    struct fd_facts facts;
     bool is_ghost;
-    /* Equals fd_epoch while no other number or process can share the open file. */
-    uint32_t exclusive_epoch;
-    /* Not 0 if io/broken.h has marked the connection: the low bits of the socket's inode. */
-    uint32_t broken_inode;
-    env_t *watcher; /* of the last wait */
+    env_t *last_env; /* The latest wait on the number was made there. */
     struct lock lock;
     struct fd_line line;
-    struct list watchers;
-    struct list close_watchers; /* no event wakes them */
-    int64_t timeout[2];         /* SO_RCVTIMEO, SO_SNDTIMEO */
-    int *owner;                 /* where the runtime keeps this number, if it is one of ours */
-    unsigned blocked;           /* calls that would need a ghost */
+    struct list observers;
+    struct list close_waiters; /* Only a close wakes these. */
+    int64_t timeout[2];        /* These are SO_RCVTIMEO and SO_SNDTIMEO. */
+    int *owner;                /* If the descriptor is ours, the runtime keeps its number there. */
+    unsigned blocked;          /* This many calls would need a ghost. */
     struct fd_ghost *ghosts;
-    struct claim *claims; /* hook/claim.c's */
 };
 
 enum { FD_PAGE_ENTRIES = 256, FD_PAGES = 1 << 16 };
 extern INTERNAL struct fd_entry *fd_pages[FD_PAGES];
-extern INTERNAL uint32_t fd_epoch;
 
 /* Whether a blocked call outlives close, as on a thread, or fails with EBADF. */
 INLINE bool fd_calls_outlive_close(void)
@@ -97,11 +131,20 @@ struct fd_line *fd_line_add(struct fd_entry *entry, env_t *env);
 
 INLINE bool fd_is_exclusive(const struct fd_entry *entry)
 {
-    return load_relaxed(&entry->exclusive_epoch) == load_relaxed(&fd_epoch);
+    return load_relaxed(&entry->facts.is_exclusive);
 }
 
-/* The open file now has another number or owner; or with -1, every open file may have. */
+/* `entry` may be NULL. */
+INLINE enum kind kind_of(const struct fd_entry *entry)
+{
+    return entry ? load_relaxed(&entry->facts.kind) : KIND_UNKNOWN;
+}
+
+/* Records that the open file now has another number or owner. */
 void fd_shared(int fd);
+/* Records that a new process may inherit every file; if it `will_exec` at once, only those that are
+ * not close-on-exec. */
+void fd_share_all(bool will_exec);
 
 /* Drops what is cached, for a number that turns out to have changed behind our back. */
 void fd_distrust(struct fd_entry *entry);

@@ -4,7 +4,7 @@
 #ifndef IO_BACKLOG_H
 #define IO_BACKLOG_H
 
-#include "io/describe.h"
+#include "io/blocking.h"
 
 #include <sys/socket.h>
 

@@ -53,7 +53,7 @@ long io_sendmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags)
     struct fd_entry *entry = describe(fd);
     if (!entry || !count || flags & MSG_DONTWAIT)
         return batch_now(SYS_sendmmsg, fd, messages, count, flags);
-    bool whole = load_relaxed(&entry->kind) == KIND_PACKETS;
+    bool whole = kind_of(entry) == KIND_PACKETS;
     long done = whole ? batch_now(SYS_sendmmsg, fd, messages, count, flags) : 0;
     if (done < 0 && done != -EAGAIN)
         return done;

@@ -6,7 +6,7 @@
 #ifndef IO_BROKEN_H
 #define IO_BROKEN_H
 
-#include "io/describe.h"
+#include "io/blocking.h"
 
 /* Whether a wait's result comes from co_cancel or co_set_deadline. */
 INLINE bool is_cut_short(long result)

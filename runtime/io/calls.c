@@ -1,7 +1,7 @@
 /* The kernel's system calls, by what must happen to them. One that is not here passes through: it
  * does not wait, or waits only briefly and uninterruptibly, as stat and mmap do. */
 #include "base/linux.h"
-#include "io/describe.h"
+#include "io/blocking.h"
 #include "io/helper.h"
 #include "io/io.h"
 

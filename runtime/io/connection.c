@@ -7,19 +7,11 @@
 
 #include <fcntl.h>
 
-static bool any_marked;
-
 static bool is_listening(int fd, struct fd_entry *entry)
 {
-    if (!kind_is_socket(load_relaxed(&entry->kind)))
-        return false;
-    int listening = entry_knows(entry, KNOWN_LISTENING);
-    if (!listening &&
-        !sys(getsockopt, fd, SOL_SOCKET, SO_ACCEPTCONN, &listening,
-             &(socklen_t){sizeof listening}) &&
-        listening)
-        fetch_or(&entry->known, KNOWN_LISTENING);
-    return listening;
+    if (!load_relaxed(&entry->facts.is_listening) && socket_option(fd, SO_ACCEPTCONN))
+        store_relaxed(&entry->facts.is_listening, true);
+    return load_relaxed(&entry->facts.is_listening);
 }
 
 /* On a listener that only we can reach, nobody can take the connection between poll and accept. On
@@ -38,8 +30,7 @@ static long accept_attempt(int fd, struct fd_entry *entry, struct sys_call *call
     if (events) {
         long flags = fd_is_exclusive(entry) ? O_NONBLOCK : sys(fcntl, fd, F_GETFL);
         if (!(flags & O_NONBLOCK)) {
-            store_relaxed(&any_marked, true);
-            fetch_or(&entry->known, KNOWN_MARKED);
+            store_relaxed(&entry->facts.has_our_flag, true);
             sys(fcntl, fd, F_SETFL, flags | OUR_NONBLOCK);
         }
         result = sys_make(call);
@@ -68,23 +59,6 @@ long io_accept(int fd, struct sockaddr *address, socklen_t *length, int flags)
     io_note_accepted(result, blocking.use.fd, flags);
     fd_use_end(&blocking.use);
     return result;
-}
-
-bool io_listener_restore(int fd)
-{
-    long flags = sys(fcntl, fd, F_GETFL);
-    /* A thread that blocks in the kernel is a rival for every connection. */
-    if (flags >= 0 && !(flags & O_NONBLOCK))
-        fd_shared(fd);
-    return flags_are_ours(fd, flags) && !sys(fcntl, fd, F_SETFL, flags & ~OUR_NONBLOCK);
-}
-
-void io_before_exec(void)
-{
-    fd_shared(-1);
-    for (int fd = fd_next(0); fd >= 0 && load_relaxed(&any_marked); fd = fd_next(fd + 1))
-        if (entry_knows(fd_find(fd), KNOWN_MARKED))
-            io_listener_restore(fd);
 }
 
 /* -EAGAIN if the listener's backlog is full. */
@@ -122,14 +96,14 @@ long io_connect(int fd, const struct sockaddr *address, socklen_t length)
     struct fd_entry *entry = describe(fd);
     if (unlikely(!entry) && describe_starved(fd))
         return -ENOMEM;
-    enum kind kind = entry ? load_relaxed(&entry->kind) : KIND_PLAIN;
+    enum kind kind = entry ? kind_of(entry) : KIND_PLAIN;
     if (!entry || (kind == KIND_PACKETS && socket_option(fd, SO_TYPE) != SOCK_SEQPACKET))
         return HOST_BRIEFLY(sys_make(&call));
     /* A library whose connection has just been broken would send its request again on this one. */
     long result = kind_is_socket(kind) ? -wait_permit(env_peek(), "connect") : 0;
     if (is_cut_short(result))
         return fd_be_fair(env_peek(), fd) ? result : -EBADF;
-    struct blocking blocking = blocking_begin(fd, entry, FD_WATCHERS);
+    struct blocking blocking = blocking_begin(fd, entry, FD_OBSERVERS);
     if (!blocking_start(&blocking, OUT))
         return HOST_BRIEFLY(sys_make(&call));
     if (kind == KIND_TCP || socket_option(fd, SO_DOMAIN) != AF_UNIX)

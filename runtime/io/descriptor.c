@@ -1,6 +1,6 @@
 /* Calls that make, copy, change or close a descriptor, and so must keep the table true. */
 #include "core/handler.h"
-#include "fd/watch.h"
+#include "fd/registry.h"
 #include "io/helper.h"
 #include "io/io.h"
 #include "io/request.h"
@@ -22,57 +22,51 @@ long io_note_new(long fd)
 }
 
 /* For a new open file that nothing else refers to. `kind` may be unknown. */
-static long note_exclusive(long fd, enum kind kind, int nonblocking)
+static long note_exclusive(long fd, enum kind kind, enum mode mode)
 {
     struct fd_entry *entry = io_note_new(fd) >= 0 ? fd_entry_of((int)fd) : NULL;
     if (entry) {
-        store_relaxed(&entry->kind, kind);
-        store_relaxed(&entry->nonblocking, nonblocking > 0);
-        store_relaxed(&entry->known, nonblocking < 0 ? 0 : KNOWN_NONBLOCKING);
-        store_relaxed(&entry->exclusive_epoch, load_relaxed(&fd_epoch));
+        store_relaxed(&entry->facts.kind, kind);
+        store_relaxed(&entry->facts.mode, mode);
+        store_relaxed(&entry->facts.is_exclusive, true);
     }
     return fd;
 }
 
 long io_note_socket(long fd, int domain, int type, int protocol)
 {
-    return note_exclusive(fd, kind_of_socket(domain, type, protocol), type & SOCK_NONBLOCK);
+    return note_exclusive(fd, kind_of_socket(domain, type, protocol),
+                          mode_of(type & SOCK_NONBLOCK));
 }
 
 long io_note_accepted(long fd, int listener, int flags)
 {
-    struct fd_entry *entry = fd_find(listener);
-    enum kind kind = entry ? load_relaxed(&entry->kind) : KIND_UNKNOWN;
-    return note_exclusive(fd, kind_is_socket(kind) ? kind : KIND_UNKNOWN, flags & SOCK_NONBLOCK);
+    enum kind kind = kind_of(fd_find(listener));
+    return note_exclusive(fd, kind_is_socket(kind) ? kind : KIND_UNKNOWN,
+                          mode_of(flags & SOCK_NONBLOCK));
 }
 
 long io_note_pair(long result, const int fds[2])
 {
     for (int i = 0; i < 2 && result == 0; i++)
-        note_exclusive(fds[i], KIND_UNKNOWN, -1);
+        note_exclusive(fds[i], KIND_UNKNOWN, MODE_UNKNOWN);
     return result;
 }
 
 long io_note_duplicate(long copy, int original)
 {
-    if (copy >= 0 && original >= 0)
+    if (copy >= 0)
         fd_shared(original);
     return io_note_new(copy);
-}
-
-static void cache_drop(int fd, unsigned bits)
-{
-    struct fd_entry *entry = fd_find(fd);
-    if (entry)
-        fetch_and(&entry->known, ~bits);
 }
 
 long io_note_option(long result, int fd, int level, int name)
 {
     if (result < 0)
         return result;
-    if (level == SOL_SOCKET)
-        cache_drop(fd, KNOWN_TIMEOUT << IN | KNOWN_TIMEOUT << OUT);
+    struct fd_entry *entry = fd_find(fd);
+    for (int i = IN; entry && level == SOL_SOCKET && i <= OUT; i++)
+        store_relaxed(&entry->facts.knows_timeout[i], false);
     if (level == SOL_SOCKET && name == SO_RCVLOWAT)
         store_relaxed(&low_water_in_use, true);
     if (level == SOL_SOCKET && name == SO_LINGER)
@@ -110,6 +104,23 @@ long io_note_messages(long count, const struct mmsghdr *messages, bool sent)
     return count;
 }
 
+bool io_listener_restore(int fd)
+{
+    long flags = sys(fcntl, fd, F_GETFL);
+    /* A thread that blocks in the kernel is a rival for every connection. */
+    if (flags >= 0 && !(flags & O_NONBLOCK))
+        fd_shared(fd);
+    return flags_are_ours(fd, flags) && !sys(fcntl, fd, F_SETFL, flags & ~OUR_NONBLOCK);
+}
+
+void io_before_exec(void)
+{
+    fd_share_all(true);
+    for (int fd = fd_next(0); fd >= 0; fd = fd_next(fd + 1))
+        if (load_relaxed(&fd_find(fd)->facts.has_our_flag))
+            io_listener_restore(fd);
+}
+
 bool io_note_closing(int fd)
 {
     struct fd_entry *entry = fd_find(fd);
@@ -117,9 +128,9 @@ bool io_note_closing(int fd)
         return true;
     if (load_relaxed(&entry->owner))
         return false;
-    if (load_relaxed(&entry->watcher) && !handler_depth && env_peek())
-        watch_drop(env_peek(), fd);
-    if (entry_knows(entry, KNOWN_MARKED))
+    if (load_relaxed(&entry->last_env) && !handler_depth && env_peek())
+        registry_drop(env_peek(), fd);
+    if (load_relaxed(&entry->facts.has_our_flag))
         io_listener_restore(fd);
     fd_retire(fd, true);
     return true;
@@ -200,9 +211,9 @@ long io_fcntl(int fd, int command, long argument)
     if (command == F_DUPFD || command == F_DUPFD_CLOEXEC)
         return io_note_duplicate(result, fd);
     if (command == F_SETFL && entry && !result) {
-        store_relaxed(&entry->nonblocking, (argument & O_NONBLOCK) != 0);
-        if (load_relaxed(&entry->kind) >= KIND_FILE)
-            store_relaxed(&entry->kind, KIND_UNKNOWN); /* O_DIRECT may have changed */
+        store_relaxed(&entry->facts.mode, mode_of(argument & O_NONBLOCK));
+        if (kind_of(entry) >= KIND_FILE)
+            store_relaxed(&entry->facts.kind, KIND_UNKNOWN); /* O_DIRECT may have changed */
     }
     return result;
 }
@@ -224,6 +235,6 @@ long io_ioctl(int fd, unsigned long request, void *argument)
         io_listener_restore(fd);
     long result = sys(ioctl, fd, request, argument);
     if (entry && !result)
-        store_relaxed(&entry->nonblocking, *(int *)argument != 0);
+        store_relaxed(&entry->facts.mode, mode_of(*(int *)argument));
     return result;
 }

@@ -33,7 +33,7 @@ static long from_disk(int fd, const struct request *request)
 
 long file_transfer(int fd, struct fd_entry *entry, struct request *request)
 {
-    if (load_relaxed(&entry->kind) == KIND_SLOW_FILE || request->flags & (RWF_SYNC | RWF_DSYNC))
+    if (kind_of(entry) == KIND_SLOW_FILE || request->flags & (RWF_SYNC | RWF_DSYNC))
         return from_disk(fd, request);
     bool reading = request->direction == IN;
     long result;
@@ -45,7 +45,7 @@ long file_transfer(int fd, struct fd_entry *entry, struct request *request)
         if (reading && (result == -EAGAIN || (!result && nowait_ended_early(fd, call.arg[3])))) {
             result = from_disk(fd, request);
         } else if (reading && (result == -EOPNOTSUPP || result == -ENOSYS) && !request->flags) {
-            store_relaxed(&entry->kind, kind_by_file_system(fd));
+            store_relaxed(&entry->facts.kind, kind_by_file_system(fd));
             result = WRONG_KIND;
         } else if (reading && result == -EOPNOTSUPP) {
             return plain_transfer(fd, request);
@@ -69,7 +69,7 @@ long io_openat(int directory, const char *path, int flags, mode_t mode)
                                                 : host_make(&call);
     struct fd_entry *entry = io_note_new(fd) >= 0 && known ? fd_entry_of((int)fd) : NULL;
     if (entry)
-        store_relaxed(&entry->kind, kind_of_file((int)fd, &status, flags));
+        store_relaxed(&entry->facts.kind, kind_of_file((int)fd, &status, flags));
     return fd;
 }
 

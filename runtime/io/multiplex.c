@@ -1,7 +1,7 @@
 /* poll, select, the epoll waits and sigtimedwait: look without waiting, park until something may
  * have changed, and look again. */
 #include "base/pool.h"
-#include "fd/watch.h"
+#include "fd/registry.h"
 #include "io/broken.h"
 #include "io/io.h"
 
@@ -68,7 +68,7 @@ static long multiplex_run(struct multiplex *self, routine_t *co, int64_t deadlin
                 result = self->look(self) ?: result;
             break;
         }
-        int signal_fd = self->awaited ? watch_signal_fd(co->env) : -1;
+        int signal_fd = self->awaited ? registry_signal_fd(co->env) : -1;
         interest->fds[interest->count] = (struct pollfd){signal_fd, POLLIN, 0};
         /* With no descriptor to spare for the signals, look again soon. */
         int64_t until = self->awaited && signal_fd < 0 ? deadline_after(10 * MILLISECOND) : NEVER;

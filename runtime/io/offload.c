@@ -2,7 +2,7 @@
 #include "base/annotate.h"
 #include "core/share.h"
 #include "core/wait.h"
-#include "io/describe.h"
+#include "io/blocking.h"
 #include "io/helper.h"
 
 #include <sys/uio.h>

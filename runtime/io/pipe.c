@@ -71,13 +71,14 @@ static long call_despite_poll(int fd, struct fd_entry *entry, enum direction dir
     if (direction == IN && size < sizeof(uint64_t) && has_no_type(fd))
         return vector_on_trial(call);
     /* Some of the kernel's files use poll for other news, and can be read at any time. */
-    if (load_relaxed(&entry->kind) == KIND_EVENT_FILE)
+    if (kind_of(entry) == KIND_EVENT_FILE)
         return vector_on_trial(call);
     /* A FIFO that has never had a writer is at its end; a full pipe's last page may have room. */
-    bool doubtful = direction == IN ? !entry_knows(entry, KNOWN_WRITTEN) : size < sys_page_size();
+    bool doubtful =
+        direction == IN ? !load_relaxed(&entry->facts.has_had_writer) : size < sys_page_size();
     long result = doubtful && sys(fcntl, fd, F_GETPIPE_SZ) > 0 ? vector_on_trial(call) : -EAGAIN;
     if (direction == IN && doubtful && result)
-        fetch_or(&entry->known, KNOWN_WRITTEN);
+        store_relaxed(&entry->facts.has_had_writer, true);
     return result;
 }
 
@@ -97,15 +98,15 @@ static long attempt_polled(int fd, struct fd_entry *entry, const struct request 
     if (is_nonblocking(fd, entry))
         return host_make(&call);
     enum direction direction = request->direction;
-    bool terminal = load_relaxed(&entry->kind) == KIND_TERMINAL;
+    bool terminal = kind_of(entry) == KIND_TERMINAL;
     bool may_stop = terminal && !env_host;
-    int64_t patience = entry_knows(entry, KNOWN_CONTESTED) ? SHORT_PATIENCE : FIRST_PATIENCE;
+    int64_t patience = load_relaxed(&entry->facts.is_contested) ? SHORT_PATIENCE : FIRST_PATIENCE;
     for (; events_now(fd, direction == IN ? POLLIN : POLLOUT); patience *= 2) {
         if (patience > MOST_PATIENCE)
             return helper_call(LANE_ENDLESS, "device", &call, count);
         long result = call_polled(fd, direction, call, patience);
         if (result == -ERESTART)
-            fetch_or(&entry->known, KNOWN_CONTESTED);
+            store_relaxed(&entry->facts.is_contested, true);
         if (result == -EIO && may_stop && !(result = job_control(fd)))
             may_stop = false;
         /* The preload library may have a SIGTTIN to deliver, and then makes the call again. */
@@ -117,8 +118,8 @@ static long attempt_polled(int fd, struct fd_entry *entry, const struct request 
 
 static long attempt(int fd, struct fd_entry *entry, const struct request *request)
 {
-    unsigned refuses = KNOWN_REFUSES_NOWAIT << request->direction;
-    if (!entry_knows(entry, refuses)) {
+    bool *refuses = &entry->facts.refuses_nowait[request->direction];
+    if (!load_relaxed(refuses)) {
         int count;
         struct sys_call call = request_call(request, fd, RWF_NOWAIT, &count);
         long result = nowait_is_checked() ? HOST_BRIEFLY(sys_make(&call)) : -EOPNOTSUPP;
@@ -129,7 +130,7 @@ static long attempt(int fd, struct fd_entry *entry, const struct request *reques
         if ((sys(fcntl, fd, F_GETFL) & O_ACCMODE) ==
             (request->direction == IN ? O_WRONLY : O_RDONLY))
             return -EBADF;
-        fetch_or(&entry->known, refuses);
+        store_relaxed(refuses, true);
     }
     return attempt_polled(fd, entry, request);
 }
@@ -152,8 +153,7 @@ long pipe_transfer(int fd, struct fd_entry *entry, struct request *request)
 {
     enum direction direction = request->direction;
     const char *what = direction == IN ? "read" : "write";
-    if (load_relaxed(&entry->kind) == KIND_TERMINAL &&
-        terminal_needs_helper(fd, entry, direction)) {
+    if (kind_of(entry) == KIND_TERMINAL && terminal_needs_helper(fd, entry, direction)) {
         int count;
         struct sys_call call = request_call(request, fd, 0, &count);
 

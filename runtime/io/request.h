@@ -2,7 +2,7 @@
 #ifndef IO_REQUEST_H
 #define IO_REQUEST_H
 
-#include "io/describe.h"
+#include "io/blocking.h"
 
 #include <sys/socket.h>
 #include <sys/uio.h>

@@ -1,7 +1,7 @@
 /* Waiting for a time, or for a child. */
 #include "base/annotate.h"
 #include "base/pool.h"
-#include "io/describe.h"
+#include "io/blocking.h"
 #include "io/helper.h"
 #include "io/io.h"
 
@@ -46,7 +46,7 @@ long io_sleep(clockid_t clock, int flags, const struct timespec *time, struct ti
     return result;
 }
 
-static void exit_watch_free(routine_t *co, void *arg)
+static void pidfd_free(routine_t *co, void *arg)
 {
     int *fd = arg;
     (void)co;
@@ -56,7 +56,7 @@ static void exit_watch_free(routine_t *co, void *arg)
 }
 
 /* A descriptor that is readable once the process has ended, or NULL. */
-static int *exit_watch_new(routine_t *co, pid_t pid)
+static int *pidfd_new(routine_t *co, pid_t pid)
 {
     /* valgrind complains of a system call that it does not know. */
     int *fd = !annotate_under_valgrind() ? pool_alloc(sizeof *fd) : NULL;
@@ -64,9 +64,9 @@ static int *exit_watch_new(routine_t *co, pid_t pid)
         pool_free(fd, sizeof *fd);
         return NULL;
     }
-    if (cleanup_push(co, exit_watch_free, fd))
+    if (cleanup_push(co, pidfd_free, fd))
         return fd;
-    exit_watch_free(co, fd);
+    pidfd_free(co, fd);
     return NULL;
 }
 
@@ -96,7 +96,7 @@ long io_wait_child(const struct sys_call *call)
     if (result != -EAGAIN)
         return result;
     routine_t *co = routine_peek();
-    int *fd = pid > 0 && !(options & ~(WEXITED | WNOWAIT)) ? exit_watch_new(co, pid) : NULL;
+    int *fd = pid > 0 && !(options & ~(WEXITED | WNOWAIT)) ? pidfd_new(co, pid) : NULL;
     if (!fd)
         return helper_call(LANE_ENDLESS, "child", call, 0);
     /* The stops of a traced child are news too, and make no event: look ever more seldom. */

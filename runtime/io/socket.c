@@ -1,6 +1,6 @@
 /* Reading and writing sockets. MSG_DONTWAIT makes each try return at once, so what is left to do
  * here is to go on exactly as long as the blocking call would. */
-#include "fd/watch.h"
+#include "fd/registry.h"
 #include "io/backlog.h"
 #include "io/broken.h"
 #include "io/io.h"
@@ -9,8 +9,6 @@
 
 #include <linux/sockios.h>
 #include <sys/ioctl.h>
-
-bool low_water_in_use;
 
 /* Once a datagram socket is shut down, a blocking read gives 0 at once, but a try gives EAGAIN. So
  * this makes the blocking call, if poll suggests that. gVisor only says that it is readable. */
@@ -71,14 +69,14 @@ INLINE long socket_call_with(int fd, struct request *request, int flags)
 /* A shutdown shows as a wake that brings no datagram, or as an event that the loop heard before. */
 static NOINLINE bool datagrams_may_have_ended(const struct fd_use *use)
 {
-    return use->woken_in || use->queue == FD_WATCHERS ||
-           (!load_relaxed(&use->entry->nonblocking) &&
-            !watch_is_quiet(env_peek(), use->fd, use->entry));
+    return use->woken_in || use->queue == FD_OBSERVERS ||
+           (load_relaxed(&use->entry->facts.mode) != MODE_NONBLOCKING &&
+            !registry_is_quiet(env_peek(), use->fd, use->entry));
 }
 
 INLINE bool try_may_hide_end(const struct fd_use *use, long result)
 {
-    return result == -EAGAIN && unlikely(load_relaxed(&use->entry->kind) == KIND_PACKETS) &&
+    return result == -EAGAIN && unlikely(kind_of(use->entry) == KIND_PACKETS) &&
            datagrams_may_have_ended(use);
 }
 
@@ -138,8 +136,8 @@ static NOINLINE bool must_stop_short(int fd, enum direction direction)
 /* A peek takes nothing, so each try starts over, and waits for news as a watcher. */
 static NOINLINE long peek(struct blocking *blocking, struct request *request, int flags)
 {
-    blocking->use.queue = FD_WATCHERS;
-    bool tcp = load_relaxed(&blocking->use.entry->kind) == KIND_TCP;
+    blocking->use.queue = FD_OBSERVERS;
+    bool tcp = kind_of(blocking->use.entry) == KIND_TCP;
     for (;;) {
         int fd = blocking->use.fd;
         bool ended = tcp && (flags & MSG_WAITALL || load_relaxed(&low_water_in_use)) &&
@@ -181,7 +179,7 @@ static NOINLINE bool send_to_backlog(struct blocking *blocking, struct request *
 static long exchange_bytes(struct blocking *blocking, struct request *request, int flags)
 {
     struct fd_use *use = &blocking->use;
-    enum kind kind = load_relaxed(&use->entry->kind);
+    enum kind kind = kind_of(use->entry);
     enum direction direction = request->direction;
     long result;
     for (;;) {
@@ -219,9 +217,9 @@ long socket_read(int fd, void *buffer, size_t size, struct fd_entry *entry, bool
     struct blocking blocking = blocking_begin(fd, entry, FD_READERS);
     struct fd_use *use = &blocking.use;
     /* Another loop's reads and ours see the same events, but another process's do not. */
-    bool drains = load_relaxed(&entry->kind) == KIND_TCP && fd_is_exclusive(entry);
+    bool drains = kind_of(entry) == KIND_TCP && fd_is_exclusive(entry);
     long result = 0;
-    if (drains && watch_is_drained(env_peek(), fd, entry) && !is_nonblocking(fd, entry))
+    if (drains && registry_is_drained(env_peek(), fd, entry) && !is_nonblocking(fd, entry))
         result = blocking_wait(&blocking, IN, "read", false);
     /* Even after that wait has failed: it has not shown that there is no data. */
     while (result != -EBADF) {
@@ -229,7 +227,7 @@ long socket_read(int fd, void *buffer, size_t size, struct fd_entry *entry, bool
         if (try_may_hide_end(use, size_read))
             size_read = read_if_ended(&SYS_CALL(recvfrom, use->fd, buffer, size));
         if (size_read > 0 && (size_t)size_read < size && drains)
-            watch_note_drained(env_peek(), use->fd, use->entry);
+            registry_note_drained(env_peek(), use->fd, use->entry);
         if (size_read != -EAGAIN || result ||
             (result = blocking_wait(&blocking, IN, "read", false))) {
             result = size_read == -EAGAIN ? result : size_read;
@@ -248,7 +246,7 @@ long socket_read(int fd, void *buffer, size_t size, struct fd_entry *entry, bool
 static NOINLINE bool special_read_waits(int fd, const struct fd_entry *entry, int flags)
 {
     if (!(flags & MSG_ERRQUEUE))
-        return load_relaxed(&entry->kind) == KIND_PACKETS;
+        return kind_of(entry) == KIND_PACKETS;
     int domain = socket_option(fd, SO_DOMAIN);
     return domain == AF_UNIX || domain == AF_NETLINK;
 }

@@ -31,17 +31,17 @@ static struct ends ends_of(const struct sys_call *call)
 
 static bool can_wait(const struct fd_entry *entry)
 {
-    return entry && load_relaxed(&entry->kind) < KIND_FILE;
+    return entry && kind_of(entry) < KIND_FILE;
 }
 
 static bool is_socket(const struct fd_entry *entry)
 {
-    return entry && kind_is_socket(load_relaxed(&entry->kind));
+    return kind_is_socket(kind_of(entry));
 }
 
 static bool is_event_file(const struct fd_entry *entry)
 {
-    return entry && load_relaxed(&entry->kind) == KIND_EVENT_FILE;
+    return kind_of(entry) == KIND_EVENT_FILE;
 }
 
 /* Waits for the end that holds the call up. */
@@ -67,7 +67,7 @@ static bool source_is_idle(const struct sys_call *call, const struct fd_entry *s
 {
     const long *arg = call->arg;
     return call->number == SYS_splice && !arg[1] && !arg[3] && arg[4] && sink &&
-           load_relaxed(&sink->kind) == KIND_PIPE && !events_now((int)arg[0], POLLIN) &&
+           kind_of(sink) == KIND_PIPE && !events_now((int)arg[0], POLLIN) &&
            events_now((int)arg[2], POLLOUT) == POLLOUT;
 }
 
@@ -131,12 +131,12 @@ long io_splice(const struct sys_call *original)
     if (blocker >= 0 && (!entries[blocker] || is_nonblocking(ends.fd[blocker], entries[blocker])))
         blocker = -1;
     /* O_DIRECT could not go on from wherever a try had stopped. */
-    if (blocker == OUT && entries[IN] && load_relaxed(&entries[IN]->kind) == KIND_SLOW_FILE)
+    if (blocker == OUT && kind_of(entries[IN]) == KIND_SLOW_FILE)
         return on_helper(original, ends.fd[OUT]);
     struct blocking blocking[2] = {0};
     for (int i = IN; i <= OUT; i++)
         if (entries[i])
-            blocking[i] = blocking_begin(ends.fd[i], entries[i], FD_WATCHERS);
+            blocking[i] = blocking_begin(ends.fd[i], entries[i], FD_OBSERVERS);
 
     /* A blocking socket takes all that the source has; a pipe takes what fits. */
     bool fills = blocker == OUT && is_socket(entries[OUT]) && ends.size_arg >= 0;

@@ -2,46 +2,6 @@
 #include "io/io.h"
 #include "io/request.h"
 
-bool request_advance(struct request *request, size_t size)
-{
-    request->done += size;
-    while (size >= request->buffer.iov_len) {
-        size -= request->buffer.iov_len;
-        request->buffer.iov_len = 0;
-        if (!request->count)
-            return false;
-        /* At the start of a part, the next call can take all the remaining ones. */
-        if (!size && request->vector->iov_len)
-            return true;
-        request->buffer = *request->vector++;
-        request->count--;
-    }
-    request->buffer.iov_base = (char *)request->buffer.iov_base + size;
-    request->buffer.iov_len -= size;
-    return true;
-}
-
-struct sys_call request_call(const struct request *request, int fd, int extra_flags, int *count)
-{
-    const struct iovec *parts = request_parts(request, count);
-    off_t offset = request->offset < 0 ? request->offset : request->offset + (off_t)request->done;
-    int flags = request->flags | extra_flags;
-    bool in = request->direction == IN;
-    if (flags)
-        return (struct sys_call){in ? SYS_preadv2 : SYS_pwritev2,
-                                 {fd, (long)parts, *count, offset, 0, flags}};
-    if (offset != -1)
-        return (struct sys_call){in ? SYS_preadv : SYS_pwritev, {fd, (long)parts, *count, offset}};
-    return (struct sys_call){in ? SYS_readv : SYS_writev, {fd, (long)parts, *count}};
-}
-
-NOINLINE long plain_transfer(int fd, const struct request *request)
-{
-    int count;
-    struct sys_call call = request_call(request, fd, 0, &count);
-    return host_make(&call);
-}
-
 static bool vector_is_empty(const struct iovec *vector, int count)
 {
     for (int i = 0; i < count && count <= UIO_MAXIOV; i++)
@@ -70,7 +30,7 @@ static NOINLINE long transfer(int fd, struct request *request)
         struct fd_entry *entry = describe(fd);
         if (unlikely(!entry) && describe_starved(fd))
             return -ENOMEM;
-        enum kind kind = entry ? load_relaxed(&entry->kind) : KIND_PLAIN;
+        enum kind kind = entry ? kind_of(entry) : KIND_PLAIN;
         if (unlikely(is_immediate(request, kind)))
             return plain_transfer(fd, request);
         long result = kind_is_socket(kind) ? socket_transfer(fd, entry, request)
@@ -78,7 +38,7 @@ static NOINLINE long transfer(int fd, struct request *request)
                                            : file_transfer(fd, entry, request);
         if (likely(result != WRONG_KIND))
             return result;
-        if (load_relaxed(&entry->kind) == kind)
+        if (kind_of(entry) == kind)
             fd_distrust(entry);
     }
 }
@@ -88,7 +48,7 @@ static long socket_call(int fd, struct request *request)
     if (!fd_be_fair(env_peek(), fd))
         return -EBADF;
     struct fd_entry *entry = describe(fd);
-    if (unlikely(entry && !kind_is_socket(load_relaxed(&entry->kind)))) {
+    if (unlikely(entry && !kind_is_socket(kind_of(entry)))) {
         fd_distrust(entry);
         entry = describe(fd);
     }
@@ -102,8 +62,7 @@ static long socket_call(int fd, struct request *request)
 INLINE struct fd_entry *socket_entry_fast(int fd)
 {
     struct fd_entry *entry = describe(fd);
-    bool socket =
-        entry && kind_is_socket(load_relaxed(&entry->kind)) && !load_relaxed(&entry->broken_inode);
+    bool socket = kind_is_socket(kind_of(entry)) && !load_relaxed(&entry->broken_inode);
     return likely(socket && ++env_peek()->sched.calls_without_wait <= CALLS_PER_TURN) ? entry
                                                                                       : NULL;
 }
@@ -162,7 +121,7 @@ long io_write(int fd, const void *buffer, size_t size)
     /* writev of nothing returns early, where write sends an empty datagram or finds a bad size. */
     if (unlikely(!size)) {
         struct fd_entry *entry = describe(fd);
-        if (!entry || !kind_is_socket(load_relaxed(&entry->kind)))
+        if (!entry || !kind_is_socket(kind_of(entry)))
             return sys(write, fd, buffer, size);
     }
     return write_bytes(fd, buffer, size, 0, false);

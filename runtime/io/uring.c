@@ -2,7 +2,7 @@
  * admit only that thread, so it is not given to a helper. Instead the ring's descriptor is polled:
  * it is readable while there are completions. */
 #include "base/linux.h"
-#include "io/describe.h"
+#include "io/blocking.h"
 #include "io/helper.h"
 #include "io/io.h"
 

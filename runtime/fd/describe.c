@@ -1,11 +1,13 @@
-#include "io/describe.h"
+#include "fd/describe.h"
 
+#include "base/clock.h"
 #include "base/linux.h"
 #include "base/sys.h"
 
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <sys/ioctl.h>
+#include <sys/socket.h>
 #include <sys/statfs.h>
 #include <sys/sysmacros.h>
 #include <termios.h>
@@ -79,7 +81,7 @@ NOINLINE struct fd_entry *describe_anew(int fd)
         kind = S_ISCHR(status.st_mode) && !sys(ioctl, fd, TCGETS, &(struct termios){0})
                    ? KIND_TERMINAL
                    : KIND_PIPE;
-    store_relaxed(&entry->kind, kind);
+    store_relaxed(&entry->facts.kind, kind);
     return entry;
 }
 
@@ -101,50 +103,42 @@ long flags_as_seen(int fd)
     return flags_are_ours(fd, flags) ? flags & ~OUR_NONBLOCK : flags;
 }
 
-INLINE bool is_cached(const struct fd_entry *entry, unsigned bit)
-{
-    return entry_knows(entry, bit) && fd_is_exclusive(entry);
-}
-
 inline bool is_nonblocking(int fd, struct fd_entry *entry)
 {
-    if (unlikely(!is_cached(entry, KNOWN_NONBLOCKING))) {
+    enum mode mode = load_relaxed(&entry->facts.mode);
+    if (unlikely(!mode || !fd_is_exclusive(entry))) {
         long flags = flags_as_seen(fd);
-        store_relaxed(&entry->nonblocking, flags > 0 && flags & O_NONBLOCK);
-        fetch_or(&entry->known, KNOWN_NONBLOCKING);
+        mode = mode_of(flags > 0 && flags & O_NONBLOCK);
+        store_relaxed(&entry->facts.mode, mode);
     }
-    return load_relaxed(&entry->nonblocking);
+    return mode == MODE_NONBLOCKING;
 }
 
-static int64_t socket_timeout(int fd, struct fd_entry *entry, enum direction direction)
+inline int64_t socket_timeout(int fd, struct fd_entry *entry, enum direction direction)
 {
-    if (unlikely(!is_cached(entry, KNOWN_TIMEOUT << direction))) {
+    if (unlikely(!load_relaxed(&entry->facts.knows_timeout[direction]) ||
+                 !fd_is_exclusive(entry))) {
         struct timeval time = {0};
         sys(getsockopt, fd, SOL_SOCKET, direction == IN ? SO_RCVTIMEO : SO_SNDTIMEO, &time,
             &(socklen_t){sizeof time});
         int64_t timeout = timespec_to_ns(&(struct timespec){time.tv_sec, time.tv_usec * 1000});
         store_relaxed(&entry->timeout[direction], timeout ? timeout : -1);
-        fetch_or(&entry->known, KNOWN_TIMEOUT << direction);
+        store_release(&entry->facts.knows_timeout[direction], true);
     }
     return load_relaxed(&entry->timeout[direction]);
 }
 
-bool blocking_start(struct blocking *blocking, enum direction direction)
+long fds_poll_now(struct pollfd *fds, size_t count)
 {
-    struct fd_use *use = &blocking->use;
-    if (is_nonblocking(use->fd, use->entry))
-        return false;
-    blocking->deadline = kind_is_socket(load_relaxed(&use->entry->kind))
-                             ? deadline_after(socket_timeout(use->fd, use->entry, direction))
-                             : NEVER;
-    return true;
-}
-
-long blocking_failure(const struct blocking *blocking, int error, bool cut_short)
-{
-    if (wait_timed_out(routine_peek(), error))
-        return cut_short ? 0 : -EAGAIN;
-    return blocking->deadline == NEVER ? result_of_wait(error) : -error;
+    long ready;
+    do
+#ifdef SYS_poll
+        ready = sys(poll, fds, count, 0);
+#else
+        ready = sys(ppoll, fds, count, &(struct timespec){0}, NULL, 0);
+#endif
+    while (ready == -EINTR);
+    return ready;
 }
 
 short events_now(int fd, short events)
