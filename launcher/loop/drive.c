@@ -51,6 +51,9 @@ void carrier_on_switch(env_t *env, routine_t *to)
     TLS_OF(tls, env_of_thread) = env;
     TLS_OF(tls, carrier_self) = self;
     __asm__ volatile("wrfsbase %0" : : "r"(tls) : "memory");
+    /* A handler that ran before the switch has asked for the attention of another thread. */
+    if (unlikely(load_relaxed(&self->has_caught)))
+        TLS_OF(tls, entry_attention) = 1;
 }
 
 void thread_post(struct thread *thread, env_t *env)
@@ -232,13 +235,17 @@ void thread_settle(void)
     if (own && !own->bound_to) {
         if (own != carrier_self)
             thread_leave(post_to_own);
+        carrier_diverge();
         own->bound_to = self;
         self->co->hooks = false;
         sys(set_robust_list, self->robust_list, sizeof *self->robust_list);
         sys(prctl, PR_SET_NAME, self->name);
         signals_bind();
     }
-    if (carrier_self->loop && self->credit) {
+    if (!carrier_self->loop) {
+        /* Each signal leaves an alert, and the driver of a private env may never run. */
+        inbox_read(carrier_self->env);
+    } else if (self->credit) {
         self->credit--;
         runtime_leave_for_long();
         runtime_enter();

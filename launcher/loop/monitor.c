@@ -100,7 +100,7 @@ void monitor_run(void *unused)
     int64_t interval = TICK, balanced_at = clock_now();
     carrier_collect_leaver();
     while (!load_ordered(&loops.closing)) {
-        bool asked = carrier_has_question();
+        bool asked = carrier_take_question();
         signals_collect();
         if (asked)
             carrier_answer();

@@ -27,11 +27,10 @@ struct thread *dissolved_thread(void)
     return forked ? NULL : self;
 }
 
-/* Returns the thread at the front of the list, having moved it to the back, with threads.lock held.
- * So threads.count calls meet every thread, even if some end meanwhile. */
+/* Returns the thread at the front of the list, having moved it to the back. So threads.count calls
+ * meet every thread, even if some end meanwhile. The caller holds threads.lock. */
 static struct thread *thread_next(void)
 {
-    spin_take(&threads.lock);
     struct link *link = threads.all.first;
     list_remove(&threads.all, link);
     list_push(&threads.all, link);
@@ -40,9 +39,13 @@ static struct thread *thread_next(void)
 
 long dissolve_begin(const char *reason)
 {
-    while (!dissolve_is_due()) {
-        int id = thread_next()->id;
+    for (;;) {
+        /* Once dissolving is due, turning the list would make summon_all miss a thread. */
+        spin_take(&threads.lock);
+        int id = dissolve_is_due() ? 0 : thread_next()->id;
         spin_drop(&threads.lock);
+        if (!id)
+            break;
         if (reason)
             store_ordered(&first_reason, reason);
         if (thread_bind(id, BIND_RIGHTS) == -EAGAIN) {
@@ -84,8 +87,10 @@ static void barrier_open(void)
 
 static void summon_all(void)
 {
-    for (size_t left = load_ordered(&threads.count); left; left--)
+    for (size_t left = load_ordered(&threads.count); left; left--) {
+        spin_take(&threads.lock);
         thread_summon(thread_next());
+    }
 }
 
 void dissolve_join(void (*finish)(const char *reason))

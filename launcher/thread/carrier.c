@@ -19,6 +19,8 @@ enum {
     STACK_GUARD_WORD = 5,
 };
 
+#define NO_ANSWER INT64_MIN
+
 extern INTERNAL const char sys_gate_begin[], sys_gate_end[];
 
 THREAD_LOCAL struct carrier *carrier_self;
@@ -31,15 +33,35 @@ bool has_protection_keys;
 static struct list started, unused;
 static int process_id;
 
+enum { QUESTION_NONE, QUESTION_ASKED, QUESTION_TAKEN };
+
+/* The asker holds `lock` until it has read the result. */
 static struct {
     spin_t lock;
-    uint32_t open;
+    uint32_t state;
     long (*fn)(void *);
     void *arg;
     long result;
 } question;
 
+static void request_serve(void)
+{
+    struct carrier *self = carrier_self;
+    const struct sys_call *call = load_acquire(&self->request) ? exchange(&self->request, NULL) : NULL;
+    if (call)
+        store_release(&self->answer, sys_make(call));
+}
+
 /* == Records == */
+
+/* The holder of the lock may be waiting for this carrier's answer, and the caller may have blocked
+ * the poke. */
+static void carriers_hold(void)
+{
+    for (unsigned tries = 0; exchange(&carriers_lock, spin_epoch) == spin_epoch; spin_pause(&tries))
+        if (carrier_self)
+            request_serve();
+}
 
 static struct carrier *carrier_of(struct link *link)
 {
@@ -89,7 +111,7 @@ static void record_free(struct carrier *carrier)
 
 void carrier_free(struct carrier *carrier)
 {
-    spin_take(&carriers_lock);
+    carriers_hold();
     record_free(carrier);
     spin_drop(&carriers_lock);
 }
@@ -112,7 +134,7 @@ static void carriers_reap(void)
 
 struct carrier *carrier_new(void)
 {
-    spin_take(&carriers_lock);
+    carriers_hold();
     carriers_reap();
     struct carrier *carrier = unused.first ? carrier_of(unused.first) : NULL;
     if (carrier)
@@ -131,7 +153,8 @@ struct carrier *carrier_new(void)
 void carriers_forget(void)
 {
     started = unused = (struct list){0};
-    question.open = monitor_alarm = 0;
+    question.state = QUESTION_NONE;
+    monitor_alarm = 0;
 }
 
 /* == Kernel threads == */
@@ -169,7 +192,8 @@ bool carrier_start(struct carrier *carrier, void (*main)(void *))
     signal_set mask;
     carrier->main = main;
     carrier->alive = true;
-    spin_take(&carriers_lock);
+    carriers_hold();
+    carrier->diverged = carrier_self->diverged;
     mask_replace(~(signal_set)0, &mask);
     long id = sys_gate_clone(
         &SYS_CALL(clone, flags, carrier->stack, &carrier->id, &carrier->alive, carrier->tls),
@@ -189,17 +213,24 @@ void carrier_adopt(struct carrier *first)
     env_of_thread = first->env;
     first->id = process_id = (int)sys(getpid, 0);
     first->alive = true;
-    spin_take(&carriers_lock);
+    carriers_hold();
     list_push(&started, &first->link);
     spin_drop(&carriers_lock);
     signal_stack_install(first);
+}
+
+void carrier_diverge(void)
+{
+    carriers_hold();
+    carrier_self->diverged = true;
+    spin_drop(&carriers_lock);
 }
 
 void carrier_exit(void)
 {
     struct carrier *self = carrier_self;
     guard_let_go(&self->guards);
-    spin_take(&carriers_lock);
+    carriers_hold();
     carriers_reap();
     list_remove(&started, &self->link);
     /* The first kernel thread lingers as long as its process, so it is never reaped. */
@@ -217,7 +248,7 @@ void carriers_await_count(size_t count)
     unsigned tries = 0;
     for (size_t left = SIZE_MAX; left > count; spin_pause(&tries)) {
         left = 0;
-        spin_take(&carriers_lock);
+        carriers_hold();
         list_for_each(link, &started) {
             if (has_ended(carrier_of(link)))
                 record_free(carrier_of(link));
@@ -267,18 +298,19 @@ long carrier_ask_monitor(long (*fn)(void *), void *arg)
     spin_take(&question.lock);
     question.fn = fn;
     question.arg = arg;
-    store_ordered(&question.open, 1);
+    store_ordered(&question.state, QUESTION_ASKED);
     carrier_alarm(&monitor_alarm);
-    while (load_acquire(&question.open))
-        kthread_sleep(&question.open, 1, NEVER);
+    for (uint32_t state; (state = load_acquire(&question.state)) != QUESTION_NONE;)
+        kthread_sleep(&question.state, state, NEVER);
     long result = question.result;
     spin_drop(&question.lock);
     return result;
 }
 
-bool carrier_has_question(void)
+bool carrier_take_question(void)
 {
-    if (!load_ordered(&question.open))
+    /* While the monitor hands over to its successor, both of them look here. */
+    if (!compare_swap(&question.state, &(uint32_t){QUESTION_ASKED}, QUESTION_TAKEN))
         return false;
     /* On the way out of any call the kernel delivers what was sent before the question. */
     sys(getpid, 0);
@@ -288,39 +320,35 @@ bool carrier_has_question(void)
 void carrier_answer(void)
 {
     question.result = question.fn(question.arg);
-    store_release(&question.open, 0);
-    kthread_wake(&question.open);
+    store_release(&question.state, QUESTION_NONE);
+    kthread_wake(&question.state);
 }
 
 void carrier_serve(void)
 {
-    struct carrier *self = carrier_self;
-    const struct sys_call *call = load_acquire(&self->request);
-    if (call && exchange(&self->request, NULL))
-        store_release(&self->answer, sys_make(call));
-    store_ordered(&self->poked, false);
+    request_serve();
+    store_ordered(&carrier_self->poked, false);
 }
 
 /* The caller holds carriers_lock. A carrier that ends first answers `otherwise`. */
 static long request(struct carrier *carrier, const struct sys_call *call, long otherwise)
 {
-    const long none = INT64_MIN;
     if (carrier == carrier_self)
         return sys_make(call);
-    store_relaxed(&carrier->answer, none);
+    store_relaxed(&carrier->answer, NO_ANSWER);
     store_release(&carrier->request, call);
     unsigned tries = 0;
     while (load_acquire(&carrier->alive) &&
            sys(tgkill, process_id, carrier->id, SIGNAL_POKE) == -EAGAIN)
         spin_pause(&tries);
-    while (load_acquire(&carrier->answer) == none && load_acquire(&carrier->alive))
+    while (load_acquire(&carrier->answer) == NO_ANSWER && load_acquire(&carrier->alive))
         spin_pause(&tries);
-    return carrier->answer == none ? otherwise : carrier->answer;
+    return carrier->answer == NO_ANSWER ? otherwise : carrier->answer;
 }
 
 long carrier_call(struct carrier *carrier, const struct sys_call *call)
 {
-    spin_take(&carriers_lock);
+    carriers_hold();
     long result = request(carrier, call, -ESRCH);
     spin_drop(&carriers_lock);
     return result;
@@ -328,14 +356,14 @@ long carrier_call(struct carrier *carrier, const struct sys_call *call)
 
 long carriers_call(const struct sys_call *call)
 {
-    spin_take(&carriers_lock);
-    struct carrier *monitor = carrier_monitor;
-    long result = request(monitor, call, -ESRCH);
+    carriers_hold();
+    long result = NO_ANSWER;
     list_for_each(link, &started) {
         struct carrier *carrier = carrier_of(link);
-        if (result >= 0 && carrier != monitor && !carrier->bound &&
-            request(carrier, call, result) != result)
+        long answer = carrier->diverged ? result : request(carrier, call, result);
+        if (result != NO_ANSWER && answer != result)
             log_fatal("system call %ld did not reach every kernel thread", call->number);
+        result = answer;
     }
     spin_drop(&carriers_lock);
     return result;
@@ -343,7 +371,7 @@ long carriers_call(const struct sys_call *call)
 
 void carrier_poke(struct carrier *carrier)
 {
-    spin_take(&carriers_lock);
+    carriers_hold();
     if (carrier->id && load_relaxed(&carrier->alive) && !exchange(&carrier->poked, true) &&
         sys(tgkill, process_id, carrier->id, SIGNAL_POKE))
         store_relaxed(&carrier->poked, false);

@@ -38,8 +38,9 @@ struct carrier {
     /* The kernel would send a child its parent-death signal if this carrier ended. */
     bool has_children;
 
-    struct link link; /* carriers_lock guards this and `id`. */
+    struct link link; /* carriers_lock guards this, `id` and `diverged`. */
     int id;
+    bool diverged; /* Its rights are its thread's, and no longer follow the monitor's. */
     int alive; /* The kernel clears this when the kernel thread ends. */
     char *tls;
     struct stack *stack, *signal_stack;
@@ -93,6 +94,9 @@ struct carrier *carrier_new(void);
 bool carrier_start(struct carrier *carrier, void (*main)(void *));
 /* Makes the calling kernel thread the first carrier and the monitor. */
 void carrier_adopt(struct carrier *first);
+/* A bound carrier calls this when its thread comes. Until then carriers_call includes it, because
+ * the thread may be changing its ids on another carrier. */
+void carrier_diverge(void);
 /* Starts or stops catching the caller's system calls. Returns 0 or -errno. */
 long carrier_catch_calls(bool on);
 /* Frees a carrier that has no kernel thread, or the first one after its last use. */
@@ -115,12 +119,12 @@ void carrier_alarm(uint32_t *alarm);
 long carrier_ask_monitor(long (*fn)(void *), void *arg);
 /* The monitor sleeps on this alarm, and calls these two around collecting its signals. */
 extern INTERNAL uint32_t monitor_alarm;
-bool carrier_has_question(void);
+bool carrier_take_question(void);
 void carrier_answer(void);
 
 /* Has one carrier make a call, wherever it is. Returns the result. */
 long carrier_call(struct carrier *carrier, const struct sys_call *call);
-/* Has every carrier that is not bound make the call. The process ends if their results differ. */
+/* Has every carrier that has not diverged make the call. The process ends if their results differ. */
 long carriers_call(const struct sys_call *call);
 /* The handler of SIGNAL_POKE calls this. */
 void carrier_serve(void);
