@@ -47,7 +47,8 @@ static struct {
 static void request_serve(void)
 {
     struct carrier *self = carrier_self;
-    const struct sys_call *call = load_acquire(&self->request) ? exchange(&self->request, NULL) : NULL;
+    const struct sys_call *call =
+        load_acquire(&self->request) ? exchange(&self->request, NULL) : NULL;
     if (call)
         store_release(&self->answer, sys_make(call));
 }

@@ -41,7 +41,7 @@ struct carrier {
     struct link link; /* carriers_lock guards this, `id` and `diverged`. */
     int id;
     bool diverged; /* Its rights are its thread's, and no longer follow the monitor's. */
-    int alive; /* The kernel clears this when the kernel thread ends. */
+    int alive;     /* The kernel clears this when the kernel thread ends. */
     char *tls;
     struct stack *stack, *signal_stack;
     void (*main)(void *);
@@ -124,7 +124,8 @@ void carrier_answer(void);
 
 /* Has one carrier make a call, wherever it is. Returns the result. */
 long carrier_call(struct carrier *carrier, const struct sys_call *call);
-/* Has every carrier that has not diverged make the call. The process ends if their results differ. */
+/* Has every carrier that has not diverged make the call. The process ends if their results differ.
+ */
 long carriers_call(const struct sys_call *call);
 /* The handler of SIGNAL_POKE calls this. */
 void carrier_serve(void);

@@ -10,6 +10,8 @@
 
 #include <linux/futex.h>
 
+enum { LEAST_CONTROL_BLOCK = 1024 };
+
 /* With no priorities to inherit, this is an ordinary lock whose word names its owner. A word of
  * FUTEX_WAITERS alone says that the lock is being handed to a waiter that has been woken. */
 static long pi_lock(uint32_t *word, int flags, const struct timespec *until, bool waits,
@@ -123,9 +125,22 @@ static struct robust_list *untagged(struct robust_list *entry)
     return (struct robust_list *)((uintptr_t)entry & ~(uintptr_t)1);
 }
 
+/* A program may leave any rubbish as its robust list. A probe would need our fault handler, which a
+ * dying or dissolved process lacks, so this has the kernel read the word. */
+static bool is_readable(const struct thread *thread, const void *word)
+{
+    /* libc's own list starts in the thread's control block, and is empty as a rule. */
+    if ((uintptr_t)word - (uintptr_t)thread->tls < LEAST_CONTROL_BLOCK)
+        return true;
+    long result = sys(futex, word, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, word, 0);
+    return result >= 0 || result == -EAGAIN;
+}
+
 static void robust_release(const struct thread *thread, struct robust_list *entry)
 {
     uint32_t *word = (uint32_t *)((char *)entry + thread->robust_list->futex_offset);
+    if (!is_readable(thread, word))
+        return;
     uint32_t state = load_ordered(word);
     uint32_t lent_id = thread->own ? thread->own->id : thread->id;
     while ((state & FUTEX_TID_MASK) == (uint32_t)thread->id ||
@@ -140,11 +155,13 @@ static void robust_release(const struct thread *thread, struct robust_list *entr
 void robust_list_release(const struct thread *thread)
 {
     struct robust_list_head *head = thread->robust_list;
-    if (!head)
+    if (!head || !is_readable(thread, head) || !is_readable(thread, &head->list_op_pending))
         return;
     struct robust_list *entry = untagged(head->list.next),
                        *pending = untagged(head->list_op_pending);
     for (int left = ROBUST_LIST_LIMIT; left && entry && entry != &head->list; left--) {
+        if (!is_readable(thread, entry))
+            return;
         struct robust_list *next = untagged(entry->next);
         robust_release(thread, entry);
         entry = next;

@@ -4,11 +4,13 @@
 
 #include <fcntl.h>
 #include <linux/filter.h>
+#include <linux/futex.h>
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <semaphore.h>
 #include <spawn.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 
 enum { WORKERS = 6, STEPS = 40 };
@@ -54,8 +56,8 @@ static void timer_give(pid_t thread)
 static void spawn_true(void)
 {
     pid_t child;
-    EXPECT(!posix_spawn(&child, "/bin/true", NULL, NULL, (char *[]){"true", NULL},
-                        (char *[]){NULL}));
+    EXPECT(
+        !posix_spawn(&child, "/bin/true", NULL, NULL, (char *[]){"true", NULL}, (char *[]){NULL}));
     EXPECT(!finish_child(child));
 }
 
@@ -268,4 +270,25 @@ TEST(signals_to_a_thread_that_stays_in_one_call_take_no_memory)
     EXPECT(resident_pages() - before < 512);
     EXPECT(write(ends[1], "", 1) == 1);
     finish(thread);
+}
+
+THREAD(leave_rubbish_as_robust_list)
+{
+    static struct robust_list_head head;
+    struct robust_list *nowhere = (struct robust_list *)64;
+    static struct robust_list entry = {&head.list};
+    const struct robust_list_head heads[] = {
+        {.list = {nowhere}},
+        {.list = {&head.list}, .list_op_pending = nowhere},
+        {.list = {&entry}, .futex_offset = -(long)&entry},
+    };
+    head = heads[(long)arg % COUNT(heads)];
+    EXPECT(!syscall(SYS_set_robust_list, (long)arg < COUNT(heads) ? &head.list : nowhere,
+                    sizeof head));
+    return NULL;
+}
+
+TEST_LOOP(a_thread_may_end_with_a_broken_robust_list, 4)
+{
+    finish(start(leave_rubbish_as_robust_list, (void *)(long)_i));
 }
