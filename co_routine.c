@@ -1,110 +1,21 @@
 /* Creating, resuming, yielding and releasing: the call stack of coroutines. */
 #include "co_routine.h"
 
-#include "base/annotate.h"
 #include "base/log.h"
 #include "core/env.h"
 #include "core/lifecycle.h"
-#include "core/overflow.h"
 #include "core/share.h"
 #include "core/specific.h"
-#include "core/switch.h"
+#include "core/wait.h"
 
 #include <errno.h>
 
-enum { KNOWN_FLAGS = CO_MOVABLE | CO_PINNED | CO_QUIET | CO_MEASURE_STACK };
-
-void routine_complain(const char *call, const routine_t *co, const char *problem)
+static COLD void routine_complain(const char *call, const routine_t *co, const char *problem)
 {
     if (co && co->env == env_peek() && co->state != ROUTINE_FREE)
         log_line("%s ignored: %s %s", call, routine_label(co).text, problem);
     else
         log_line("%s ignored: the coroutine %s", call, problem);
-}
-
-static int attr_apply(env_t *env, routine_t *co, const stCoRoutineAttr_t *attr)
-{
-    if (attr->stack_size < 0 || attr->stack_size > 1 << STACK_MAX_BITS ||
-        attr->flags & ~KNOWN_FLAGS)
-        return EINVAL;
-    if (attr->stack_size)
-        co->size_class = stack_size_class(attr->stack_size);
-    if (attr->flags & CO_MEASURE_STACK)
-        co->flags |= ROUTINE_MEASURED;
-    int error = attr->name ? extra_set_name(co, attr->name) : 0;
-    if (!error && attr->share_stack)
-        error = overflow_watch(env) ? share_join(attr->share_stack, co) : ENOMEM;
-    return error;
-}
-
-static COLD int routine_unmake(env_t *env, routine_t *co, int error)
-{
-    extra_free(co);
-    table_free(env, co);
-    return error;
-}
-
-int routine_new(env_t *env, env_t *home, const stCoRoutineAttr_t *attr, unsigned size_class,
-                routine_t **out)
-{
-    if (unlikely(!env->spares.first) && !table_refill(env))
-        return ENOMEM;
-    routine_t *co = routine_new_fast(env, home, size_class);
-    int error = attr ? attr_apply(env, co, attr) : 0;
-    if (unlikely(error))
-        return routine_unmake(env, co, error);
-    *out = co;
-    return 0;
-}
-
-static struct stack *stack_obtain(env_t *env, routine_t *co)
-{
-    if (co->flags & ROUTINE_SHARED)
-        return co->share->stack;
-    /* A cached stack may be the one that a task is just leaving, so it cannot be wiped. */
-    struct stack *stack = co->stack;
-    if (!stack && !(co->flags & ROUTINE_MEASURED))
-        stack = stack_cache_take_any(&env->stacks, co->size_class);
-    if (!stack && overflow_watch(env))
-        stack = stack_new_or_borrower(co->size_class);
-    if (stack && co->flags & ROUTINE_MEASURED)
-        stack_clean(stack);
-    if (stack && env->instrumented)
-        annotate_unpoison(stack->low, (char *)stack - stack->low);
-    return co->stack = stack;
-}
-
-bool routine_start(env_t *env, routine_t *co, void (*entry)(void *))
-{
-    struct stack *stack = stack_obtain(env, co);
-    if (unlikely(!stack))
-        return false;
-    if (stack->guard)
-        store_relaxed(&co->flags, co->flags | ROUTINE_BORROWS_GUARD);
-    routine_start_on(env, co, stack, entry);
-    return true;
-}
-
-void routine_strip(env_t *env, routine_t *co)
-{
-    if (unlikely(co->extra))
-        extra_free(co);
-    sched_forget(co);
-    if (unlikely(env->instrumented))
-        switch_forget(env, co);
-    if (unlikely(env->stacks.bytes > STACK_CACHE_WITHOUT_LOOP) && !env->loop.depth)
-        stack_cache_shrink(&env->stacks, STACK_CACHE_WITHOUT_LOOP / 16 * 15);
-    if (co->flags & ROUTINE_SHARED) {
-        share_leave(co);
-    } else if (co->flags & ROUTINE_BORROWS_GUARD) {
-        co->wait = NULL;
-        stack_cache_put_any(&env->stacks, co->stack);
-    } else if (co->stack) {
-        routine_strip_fast(env, co);
-        return;
-    }
-    env->started -= co->started;
-    routine_spend_token(co);
 }
 
 INLINE routine_t *routine_below(env_t *env, routine_t *co)
@@ -144,9 +55,12 @@ static NOINLINE int create_slow(stCoRoutine_t **out, const stCoRoutineAttr_t *at
     env_t *env = env_get();
     routine_t *co = NULL;
     int error = env ? routine_new(env, env, attr, DEFAULT_SIZE_CLASS, &co) : ENOMEM;
-    if (!error && !routine_start(env, co, routine_main))
-        error = routine_unmake(env, co, ENOMEM);
-    return error ? error : create_finish(out, co, fn, arg);
+    if (error)
+        return error;
+    if (routine_start(env, co, routine_main))
+        return create_finish(out, co, fn, arg);
+    routine_free(env, co);
+    return ENOMEM;
 }
 
 int co_create(stCoRoutine_t **out, const stCoRoutineAttr_t *attr, pfn_co_routine_t fn, void *arg)
@@ -195,7 +109,7 @@ static NOINLINE void resume_slow(env_t *env, routine_t *co)
         routine_complain("co_resume", co, problem);
         return;
     }
-    sched_withdraw(env, co);
+    routine_withdraw(env, co);
     routine_push(env, co);
 }
 
@@ -235,30 +149,22 @@ static NOINLINE bool routine_stop(const char *call, env_t *env, routine_t *co)
     if (problem)
         routine_complain(call, co, problem);
     else
-        sched_withdraw(env, co);
+        routine_withdraw(env, co);
     return !problem;
-}
-
-static NOINLINE void release_slow(routine_t *co)
-{
-    env_t *env = env_peek();
-    if (co && routine_stop("co_release", env, co)) {
-        routine_strip(env, co);
-        table_free(env, co);
-    }
 }
 
 void co_release(stCoRoutine_t *co)
 {
     env_t *env = env_peek();
-    if (unlikely(!co) || unlikely(load_relaxed(&co->env) != env) ||
-        unlikely(co->state != ROUTINE_DONE) || unlikely(co->flags & ROUTINE_TASK) ||
-        unlikely(co->wait) || !routine_is_plain(env, co)) {
-        release_slow(co);
+    if (unlikely(!co))
         return;
+    if (likely(load_relaxed(&co->env) == env) && likely(co->state == ROUTINE_DONE) &&
+        likely(!(co->flags & ROUTINE_TASK)) && likely(!co->wait) && routine_is_plain(env, co)) {
+        routine_strip_fast(env, co);
+        table_free(env, co);
+    } else if (routine_stop("co_release", env, co)) {
+        routine_free(env, co);
     }
-    routine_strip_fast(env, co);
-    table_free(env, co);
 }
 
 void co_reset(stCoRoutine_t *co)
@@ -268,14 +174,14 @@ void co_reset(stCoRoutine_t *co)
         return;
     extra_clear_keys(co);
     routine_spend_token(co);
-    sched_forget(co);
+    wait_forget(co);
     switch_forget(env, co);
     if (co->flags & ROUTINE_SHARED)
         share_vacate(co);
     store_relaxed(&co->alerts, 0);
     co->hooks = co->shielded = false;
     coctx_inherit(&co->ctx);
-    coctx_prepare(&co->ctx, stack_obtain(env, co), routine_main, co);
+    coctx_prepare(&co->ctx, routine_obtain_stack(env, co), routine_main, co);
     routine_set_state(co, ROUTINE_SUSPENDED);
 }
 

@@ -283,7 +283,7 @@ static const char *loop_start(void)
     *loop = (struct loop){.env = env, .carrier = carrier, .idle = true};
     carrier->loop = loop;
     if (!carrier_start(carrier, carrier_drive)) {
-        sched_end(env);
+        loop_end(env);
         return "it may not start another kernel thread";
     }
     store_release(&loops.count, loops.count + 1);
@@ -421,7 +421,7 @@ void carrier_drive(void *unused)
             break;
     }
     if (self->loop) {
-        sched_end(self->env);
+        loop_end(self->env);
         self->env->holder = LOCK_UNBIASED;
     }
     signals_close();

@@ -1,51 +1,12 @@
-/* How a coroutine gives way, and what cuts its waits short. */
-#include "core/loop.h"
+/* These are the public calls that set up, time or interrupt a coroutine. */
+#include "base/annotate.h"
+#include "core/specific.h"
 #include "core/task.h"
 #include "core/wait.h"
-
-#include <errno.h>
 
 co_time_t co_now(void)
 {
     return clock_now();
-}
-
-static NOINLINE void yield_slow(void)
-{
-    env_t *env = env_peek();
-    if (!env)
-        return;
-    routine_t *co = env->current, *resumer = co->resumer;
-    if (co->flags & ROUTINE_MAIN) {
-        loop_gather(env, AT_ONCE);
-        sched_ready(env, co);
-        loop_run_for_main(env);
-        return;
-    }
-    /* On a worker, the back of the queue is behind a task that has yet to start, too. */
-    env->sched.source->admit(env);
-    if (co->flags & ROUTINE_MOVABLE && !resumer) {
-        /* Nobody may take it before it has switched out. */
-        routine_set_state(co, ROUTINE_RUNNABLE);
-        co->next = env->sched.deferred;
-        env->sched.deferred = co;
-        switch_to(env, co, env->sched.driver);
-    } else {
-        sched_ready(env, co);
-        sched_switch(env, co, resumer);
-    }
-}
-
-void co_sched_yield(void)
-{
-    env_t *env = env_peek();
-    if (unlikely(!env || env->sched.source || !env->current->started)) {
-        yield_slow();
-        return;
-    }
-    routine_t *co = env->current, *resumer = co->resumer;
-    sched_ready(env, co);
-    sched_switch(env, co, resumer);
 }
 
 int co_sleep(co_time_t duration)
@@ -101,5 +62,24 @@ int co_set_deadline(co_time_t deadline, co_time_t *previous)
         fetch_and(alerts, ~ALERT_DEADLINE);
     else
         fetch_or(alerts, ALERT_DEADLINE);
+    return 0;
+}
+
+int co_set_name(const char *name)
+{
+    if (!name)
+        return EINVAL;
+    env_t *env = env_get();
+    return env ? extra_set_name(env->current, name) : ENOMEM;
+}
+
+int co_set_listener(co_listener_t listener, void *arg)
+{
+    env_t *env = env_get();
+    if (!env)
+        return ENOMEM;
+    env->switcher.listener = listener;
+    env->switcher.listener_arg = arg;
+    env->instrumented = listener || annotate_active();
     return 0;
 }

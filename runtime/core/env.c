@@ -5,22 +5,15 @@
 #include "base/kthread.h"
 #include "base/sys.h"
 #include "core/host.h"
-#include "core/lifecycle.h"
-#include "core/overflow.h"
-#include "core/specific.h"
-#include "core/switch.h"
+#include "core/table.h"
 
 #include <string.h>
-
-/* Absent from a program without C++. */
-__attribute__((weak, visibility("default"))) struct exception_state *__cxa_get_globals(void);
 
 __attribute__((used)) THREAD_LOCAL env_t *env_of_thread;
 const struct host *env_host;
 static const pthread_mutex_t never_locked[2];
 struct interposer interposer = {.loader_locks = never_locked};
 static env_t *all_envs;
-static THREAD_LOCAL void (*env_heir)(env_t *env);
 static THREAD_LOCAL void (*fork_repair)(void);
 
 env_t *env_list(void)
@@ -68,127 +61,6 @@ env_t *env_new(void)
     env->sched.starved.end = &env->sched.starved.first;
     env->loop.trim_at = NEVER;
     store_relaxed(&env->post.requests, 0);
-    return env;
-}
-
-static void leftover_withdraw(routine_t *co, void *env)
-{
-    sched_withdraw(env, co);
-}
-
-static void leftover_free(routine_t *co, void *env)
-{
-    if (co->flags & ROUTINE_TASK) {
-        sched_end_task(env, co);
-    } else {
-        routine_strip(env, co);
-        table_free(env, co);
-    }
-}
-
-/* A coroutine is tied to its thread if it has started and cannot move. A running one cannot: it
- * called pthread_exit, or resumed the caller, or runs the loop that chose the caller. Others may be
- * stealing the tasks that are not tied. A thief stores `env` before it runs one. */
-static NO_TSAN bool is_tied(const routine_t *co, const env_t *env)
-{
-    bool stays = load_acquire(&co->state) == ROUTINE_RUNNING || !(co->flags & ROUTINE_MOVABLE);
-    return stays && load_acquire(&co->started) && load_acquire(&co->env) == env;
-}
-
-static void tied_withdraw(routine_t *co, void *env)
-{
-    if (is_tied(co, env))
-        sched_withdraw(env, co);
-}
-
-static void tied_free(routine_t *co, void *env)
-{
-    if (is_tied(co, env))
-        leftover_free(co, env);
-}
-
-static void env_hand_over(env_t *env)
-{
-    table_for_each(env, tied_withdraw, env);
-    table_for_each(env, tied_free, env);
-    overflow_unwatch(env);
-    env->overflow.signal_stack = NULL;
-    env->overflow.watched = false;
-    switch_end(env);
-    env_of_thread = NULL;
-    env_heir(env);
-}
-
-void env_bequeath(void (*heir)(env_t *env))
-{
-    env_heir = heir;
-}
-
-static void env_detach(void *arg)
-{
-    env_t *env = arg;
-    routine_t *self = env->current = env->main;
-    env->sched.driver = NULL;
-    env->loop.depth = 0;
-    sched_withdraw(env, self);
-    if (env_heir && env->sched.source) {
-        env_hand_over(env);
-        return;
-    }
-    if (env->started || env->shares_tasks || env->sched.runnable.first ||
-        env->sched.starved.first) {
-        table_for_each(env, leftover_withdraw, env);
-        table_for_each(env, leftover_free, env);
-    }
-    extra_free(self);
-    routine_spend_token(self);
-    sched_forget(self);
-    sched_end(env);
-    overflow_unwatch(env);
-    switch_end(env);
-    table_free(env, self);
-    table_flush(env, 0);
-    stack_cache_shrink(&env->stacks, 0);
-    env_of_thread = NULL;
-    store_release(&env->post.in_use, false);
-}
-
-/* The key whose destructor ends an env. pthread_once is among our hooks, so it cannot make it. */
-static bool exit_key(pthread_key_t *out)
-{
-    static pthread_key_t key;
-    static bool made;
-    static spin_t lock;
-    spin_take(&lock);
-    bool usable = made = made || !pthread_key_create(&key, env_detach);
-    *out = key;
-    spin_drop(&lock);
-    return usable;
-}
-
-bool env_adopt(env_t *env)
-{
-    pthread_key_t key;
-    env->errno_at = &errno;
-    if (__cxa_get_globals)
-        env->exceptions = __cxa_get_globals();
-    env_of_thread = env;
-    switch_begin(env);
-    return exit_key(&key) && !pthread_setspecific(key, env);
-}
-
-COLD env_t *env_attach(void)
-{
-    env_t *env = env_new();
-    if (!env)
-        return NULL;
-    int saved_errno = errno;
-    env->holder = lock_holder_new();
-    if (!env_adopt(env)) {
-        env_detach(env);
-        env = NULL;
-    }
-    errno = saved_errno;
     return env;
 }
 

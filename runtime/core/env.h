@@ -22,6 +22,8 @@ INLINE env_t *env_peek(void)
 #endif
 }
 
+/* core/attach.c defines this, env_bequeath and env_adopt. Within the core, only the files of public
+ * calls may use them or env_get. */
 env_t *env_attach(void);
 
 /* This thread's env, made on first use. NULL if memory has run out. */

@@ -12,22 +12,6 @@ struct alert {
     uint64_t id;
 };
 
-void inbox_post_quietly(routine_t *co)
-{
-    env_t *home = co->env;
-    routine_t *newest = load_relaxed(&home->post.woken);
-    do
-        co->next = newest;
-    while (!compare_swap(&home->post.woken, &newest, co));
-}
-
-void inbox_post(routine_t *co)
-{
-    env_t *home = co->env;
-    inbox_post_quietly(co);
-    env_nudge(home);
-}
-
 /* Returns the thread that must look instead, or NULL.
  *
  * A coroutine parks only on its own thread, after reading its alerts. So if it is parked here, this

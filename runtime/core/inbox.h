@@ -3,12 +3,26 @@
 #ifndef CORE_INBOX_H
 #define CORE_INBOX_H
 
-#include "core/routine.h"
+#include "core/env.h"
 
-/* Sends its thread a coroutine whose wait the caller has claimed, or a new task. */
-void inbox_post(routine_t *co);
-/* The same, but leaves env_nudge to the caller. */
-void inbox_post_quietly(routine_t *co);
+/* Sends its thread a coroutine whose wait the caller has claimed, or a new task. The caller must
+ * call env_nudge. */
+INLINE void inbox_post_quietly(routine_t *co)
+{
+    env_t *home = co->env;
+    routine_t *newest = load_relaxed(&home->post.woken);
+    do
+        co->next = newest;
+    while (!compare_swap(&home->post.woken, &newest, co));
+}
+
+/* Does the same, and wakes the loop. */
+INLINE void inbox_post(routine_t *co)
+{
+    env_t *home = co->env;
+    inbox_post_quietly(co);
+    env_nudge(home);
+}
 
 /* Gives `home` a started coroutine of the caller's env, which is not running and is in no queue. */
 INLINE void inbox_move(routine_t *co, env_t *home)

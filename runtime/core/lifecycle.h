@@ -42,6 +42,9 @@ INLINE void routine_start_fast(env_t *env, routine_t *co, unsigned size_class,
     routine_start_on(env, co, co->stack = stack_cache_pop(&env->stacks, size_class), entry);
 }
 
+/* Returns the coroutine's stack, which it first gets if it has none; or NULL. */
+struct stack *routine_obtain_stack(env_t *env, routine_t *co);
+
 /* Gives it a private stack if it needs one, and points it at `entry`. False if there is none. */
 bool routine_start(env_t *env, routine_t *co, void (*entry)(void *));
 
@@ -62,5 +65,44 @@ INLINE void routine_strip_fast(env_t *env, routine_t *co)
 
 /* Frees all that it has but its slot. It may still be running, if it then leaves at once. */
 void routine_strip(env_t *env, routine_t *co);
+
+/* Strips a coroutine that is not a task, and frees its slot. */
+void routine_free(env_t *env, routine_t *co);
+
+/* Ends the wait of a parked coroutine as a timeout would, and takes it off the run queue. */
+void routine_withdraw(env_t *env, routine_t *co);
+
+INLINE void task_unlock(routine_t *co)
+{
+    spin_drop(&co->joiner.lock.spin);
+}
+
+/* Frees a task's slot. The caller holds the lock of its `joiner`, and this releases it. */
+INLINE void task_free(env_t *env, routine_t *co)
+{
+    table_retire(co);
+    task_unlock(co);
+    table_recycle(env, co);
+}
+
+/* Takes the lock of the task's `joiner`, and wakes the joiner or frees a detached task. */
+void task_tell_joiner(env_t *env, routine_t *co, int error);
+
+/* Ends a task after routine_strip. */
+INLINE void task_conclude(env_t *env, routine_t *co, int error)
+{
+    store_release(&env->sched.tasks_ended, env->sched.tasks_ended + 1);
+    if (likely(load_relaxed(&co->detached) == TASK_ANONYMOUS))
+        table_free(env, co);
+    else
+        task_tell_joiner(env, co, error);
+}
+
+/* Frees what the task has, and tells its joiner `error`. */
+void task_finish(env_t *env, routine_t *co, int error);
+
+/* In the child of a fork: tells the task's joiner EOWNERDEAD, and frees nothing that the task has.
+ * `env` is the caller's, and may be NULL. */
+void task_leave_behind(env_t *env, routine_t *co);
 
 #endif

@@ -1,8 +1,6 @@
 #include "core/loop.h"
 
 #include "base/kthread.h"
-#include "core/table.h"
-#include "core/task.h"
 #include "core/wait.h"
 
 #include <stdlib.h>
@@ -263,7 +261,7 @@ int loop_run_for_main(env_t *env)
     return env->main->ctx.result;
 }
 
-void sched_end(env_t *env)
+void loop_end(env_t *env)
 {
     inbox_read(env);
     if (env->loop.poller)

@@ -35,6 +35,9 @@ int loop_run_for_main(env_t *env);
  * runs the loop until no coroutine is left, and then exits the process. */
 void loop_take_over(env_t *env);
 
+/* Reads the inbox for the last time, and closes the poller. */
+void loop_end(env_t *env);
+
 /* The thread is about to sleep outside the loop, which would otherwise trim its caches. */
 void loop_rest(env_t *env);
 

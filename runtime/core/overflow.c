@@ -59,9 +59,11 @@ bool overflow_watch(env_t *env)
 void overflow_unwatch(env_t *env)
 {
     stack_t present;
+    env->overflow.watched = false;
     if (!env->overflow.signal_stack)
         return;
     if (!sys(sigaltstack, NULL, &present) && present.ss_sp == env->overflow.signal_stack->low)
         sys(sigaltstack, &(stack_t){.ss_flags = SS_DISABLE}, NULL);
     stack_free(env->overflow.signal_stack);
+    env->overflow.signal_stack = NULL;
 }

@@ -23,8 +23,7 @@ int wait_holding_thread(env_t *env)
     /* The loop sleeps only while its run queue is empty. */
     struct run_queue aside = {NULL, &aside.first};
     co->wait->pins++;
-    routine_set_state(co, ROUTINE_PARKED);
-    env->sched.parked++;
+    wait_mark_parked(env, co);
     for (;; loop_gather(env, NEVER)) {
         if (env->sched.runnable.first)
             queue_append(&aside, &env->sched.runnable);

@@ -203,17 +203,4 @@ INLINE void routine_spend_token(routine_t *co)
     store_relaxed(&co->token, load_relaxed(&co->token) & ~3U);
 }
 
-/* Prints the line for a misused call. */
-void routine_complain(const char *call, const routine_t *co, const char *problem);
-
-/* What this layer needs of the scheduler above it, which defines them. */
-
-/* Ends the wait of a parked coroutine as a timeout would, and takes it off the run queue. */
-void sched_withdraw(env_t *env, routine_t *co);
-/* Undoes the wait that a coroutine will never return from, and frees its wait state. */
-void sched_forget(routine_t *co);
-/* The thread is ending: fails a task, and after all of them frees the loop. */
-void sched_end_task(env_t *env, routine_t *co);
-void sched_end(env_t *env);
-
 #endif

@@ -99,7 +99,7 @@ static UNCHECKED NOINLINE void roots_cover_callers(struct notes *notes, struct s
     root_cover(&notes->fake_frames, all);
 }
 
-UNCHECKED NOINLINE void tools_depart(env_t *env, routine_t *from, routine_t *to)
+UNCHECKED NOINLINE void sanitizer_depart(env_t *env, routine_t *from, routine_t *to)
 {
     if (!annotate_leak_sanitizer())
         return;
@@ -112,7 +112,7 @@ UNCHECKED NOINLINE void tools_depart(env_t *env, routine_t *from, routine_t *to)
     annotate_switch_begin(from ? &running->fake_stack : NULL, stack.low, stack.high - stack.low);
 }
 
-UNCHECKED NOINLINE void tools_arrive(routine_t *co)
+UNCHECKED NOINLINE void sanitizer_arrive(routine_t *co)
 {
     if (!annotate_leak_sanitizer())
         return;
@@ -129,7 +129,7 @@ static void frames_discard(routine_t *co)
     annotate_discard(co->ctx.sp, (char *)routine_stack(co) - co->ctx.sp);
 }
 
-void tools_occupy(struct coctx *ctx)
+void sanitizer_occupy(struct coctx *ctx)
 {
     routine_t *co = container_of(ctx, routine_t, ctx), *displaced = co->share->occupant;
     share_occupy_annotated(co);
@@ -141,7 +141,7 @@ void tools_occupy(struct coctx *ctx)
         annotate_discard(displaced->ctx.sp, ctx->sp - displaced->ctx.sp);
 }
 
-void tools_forget(env_t *env, routine_t *co)
+void sanitizer_forget(env_t *env, routine_t *co)
 {
     bool on_stack = co->flags & ROUTINE_SHARED ? co->share->occupant == co : co->started;
     if (on_stack && co->state == ROUTINE_SUSPENDED)
@@ -157,7 +157,7 @@ void tools_forget(env_t *env, routine_t *co)
         running = NULL;
 }
 
-void tools_begin(env_t *env)
+void sanitizer_begin(env_t *env)
 {
     if (!annotate_leak_sanitizer())
         return;
@@ -165,19 +165,19 @@ void tools_begin(env_t *env)
     running = notes_of(env->main);
 }
 
-void tools_end(env_t *env)
+void sanitizer_end(env_t *env)
 {
     /* pthread_exit inside a coroutine comes back to the thread's stack without a switch. */
     if (annotate_leak_sanitizer() && running != notes_of(env->main)) {
         annotate_switch_begin(NULL, env->switcher.main_stack_low, env->switcher.main_stack_size);
-        tools_arrive(env->main);
+        sanitizer_arrive(env->main);
         annotate_unpoison(env->switcher.main_stack_low, env->switcher.main_stack_size);
     }
-    tools_forget(env, env->main);
+    sanitizer_forget(env, env->main);
 }
 
 /* The check at exit comes after this, and finds the live frames of the thread's own stack. */
-__attribute__((destructor)) static void tools_exit(void)
+__attribute__((destructor)) static void sanitizer_exit(void)
 {
     if (running && routine_peek()->flags & ROUTINE_MAIN)
         roots_drop(running);

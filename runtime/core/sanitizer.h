@@ -5,17 +5,17 @@
 
 #include "core/routine.h"
 
-void tools_begin(env_t *env);
-void tools_end(env_t *env);
+void sanitizer_begin(env_t *env);
+void sanitizer_end(env_t *env);
 
 /* On either side of a switch. `from` is NULL when the caller has ended. */
-void tools_depart(env_t *env, routine_t *from, routine_t *to);
-void tools_arrive(routine_t *co);
+void sanitizer_depart(env_t *env, routine_t *from, routine_t *to);
+void sanitizer_arrive(routine_t *co);
 
 /* Stands in for share_occupy. */
-void tools_occupy(struct coctx *ctx);
+void sanitizer_occupy(struct coctx *ctx);
 
 /* The coroutine's frames will never run again. */
-void tools_forget(env_t *env, routine_t *co);
+void sanitizer_forget(env_t *env, routine_t *co);
 
 #endif

@@ -82,14 +82,6 @@ void extra_free(routine_t *co)
     co->extra = NULL;
 }
 
-int co_set_name(const char *name)
-{
-    if (!name)
-        return EINVAL;
-    env_t *env = env_get();
-    return env ? extra_set_name(env->current, name) : ENOMEM;
-}
-
 int co_setspecific_owned(pthread_key_t key, void *value, void (*destroy)(void *))
 {
     routine_t *co = routine_peek();

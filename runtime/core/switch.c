@@ -6,8 +6,6 @@
 #include "core/sanitizer.h"
 #include "core/share.h"
 
-#include <errno.h>
-
 #ifdef UNDER_TSAN
 #include <sanitizer/tsan_interface.h>
 #endif
@@ -68,7 +66,7 @@ INLINE void fiber_depart(routine_t *to)
 
 INLINE void arrive_annotated(routine_t *co)
 {
-    tools_arrive(co);
+    sanitizer_arrive(co);
 #ifdef UNDER_TSAN
     if (co->env->switcher.dead_fiber)
         __tsan_destroy_fiber(co->env->switcher.dead_fiber);
@@ -91,13 +89,13 @@ switch_instrumented(env_t *env, routine_t *from, routine_t *to)
     switch_note(env, to);
     bool annotated = load_relaxed(&annotating);
     if (annotated) {
-        tools_depart(env, from, to);
+        sanitizer_depart(env, from, to);
         fiber_depart(to);
     }
     if (env_host)
         env_host->on_switch(env, to);
 
-    int result = transfer(env, from, to, annotated ? tools_occupy : share_occupy, true);
+    int result = transfer(env, from, to, annotated ? sanitizer_occupy : share_occupy, true);
 
     env = from->env; // NOLINT(clang-analyzer-core.NullDereference): no return without `from`
     if (annotated)
@@ -108,7 +106,7 @@ switch_instrumented(env_t *env, routine_t *from, routine_t *to)
 
 int switch_slow(env_t *env, routine_t *from, routine_t *to)
 {
-    if (switch_is_obstructed(env) || unlikely(to->flags & ROUTINE_BORROWS_GUARD))
+    if (switch_must_be_slow(env) || unlikely(to->flags & ROUTINE_BORROWS_GUARD))
         return from == to ? from->ctx.result : switch_instrumented(env, from, to);
     from->ctx.error = *env->errno_at;
     switch_note(env, to);
@@ -131,7 +129,7 @@ void switch_arrive_instrumented(routine_t *co)
 void switch_forget(env_t *env, routine_t *co)
 {
     if (load_relaxed(&annotating))
-        tools_forget(env, co);
+        sanitizer_forget(env, co);
 #ifdef UNDER_TSAN
     if (co->fiber == __tsan_get_current_fiber())
         env->switcher.dead_fiber = co->fiber;
@@ -146,7 +144,7 @@ void switch_begin(env_t *env)
     env->instrumented = annotate_active();
     if (env->instrumented) {
         store_relaxed(&annotating, true);
-        tools_begin(env);
+        sanitizer_begin(env);
     }
 #ifdef UNDER_TSAN
     env->main->fiber = __tsan_get_current_fiber();
@@ -156,23 +154,12 @@ void switch_begin(env_t *env)
 void switch_end(env_t *env)
 {
     if (load_relaxed(&annotating))
-        tools_end(env);
+        sanitizer_end(env);
 #ifdef UNDER_TSAN
     env->main->fiber = NULL;
 #endif
     env->switcher.listener = NULL;
     guard_let_go(&env->switcher.guards);
-}
-
-int co_set_listener(co_listener_t listener, void *arg)
-{
-    env_t *env = env_get();
-    if (!env)
-        return ENOMEM;
-    env->switcher.listener = listener;
-    env->switcher.listener_arg = arg;
-    env->instrumented = listener || load_relaxed(&annotating);
-    return 0;
 }
 
 bool co_report_exception(void *exception)

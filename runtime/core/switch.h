@@ -14,7 +14,7 @@ INLINE void switch_note(env_t *env, routine_t *to)
     to->switches++;
 }
 
-INLINE bool switch_is_obstructed(const env_t *env)
+INLINE bool switch_must_be_slow(const env_t *env)
 {
     return unlikely((uintptr_t)env->exceptions->caught | env->exceptions->uncaught) ||
            unlikely(env->instrumented);
@@ -23,7 +23,7 @@ INLINE bool switch_is_obstructed(const env_t *env)
 /* Returns from->ctx.result when `from` next runs. Make it a tail call where speed matters. */
 INLINE int switch_to(env_t *env, routine_t *from, routine_t *to)
 {
-    if (unlikely(to->flags & ROUTINE_SLOW_SWITCH) || switch_is_obstructed(env))
+    if (unlikely(to->flags & ROUTINE_SLOW_SWITCH) || switch_must_be_slow(env))
         return switch_slow(env, from, to);
     from->ctx.error = *env->errno_at;
     switch_note(env, to);

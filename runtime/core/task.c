@@ -1,13 +1,6 @@
 #include "core/task.h"
 
-#include "base/log.h"
-#include "core/share.h"
-#include "core/specific.h"
 #include "core/wait.h"
-
-#include <errno.h>
-
-#define STARVED_LIMIT SECOND
 
 INLINE void task_set_up(routine_t *co, co_task_t *id, pfn_co_routine_t fn, void *arg)
 {
@@ -67,121 +60,6 @@ int co_spawn(co_task_t *id, const stCoRoutineAttr_t *attr, void *(*fn)(void *), 
     task_set_up(co, id, fn, arg);
     queue_push(&env->sched.runnable, co);
     return 0;
-}
-
-/* Releases the lock. */
-static void task_free(env_t *env, routine_t *co)
-{
-    table_retire(co);
-    task_unlock(co);
-    table_recycle(env, co);
-}
-
-static void task_tell_joiner(env_t *env, routine_t *co, int error)
-{
-    spin_take(&co->joiner.lock.spin);
-    if (co->detached) {
-        task_free(env, co);
-        return;
-    }
-    co->ctx.result = error;
-    routine_set_state(co, ROUTINE_DONE);
-    struct waiter *joiner = waitq_claim(env, &co->joiner.waiters);
-    task_unlock(co);
-    if (joiner)
-        wait_wake(env, joiner->co, 0);
-}
-
-/* Of a task that has been stripped. */
-INLINE void task_conclude(env_t *env, routine_t *co, int error)
-{
-    store_release(&env->sched.tasks_ended, env->sched.tasks_ended + 1);
-    if (likely(load_relaxed(&co->detached) == TASK_ANONYMOUS))
-        table_free(env, co);
-    else
-        task_tell_joiner(env, co, error);
-}
-
-void task_finish(env_t *env, routine_t *co, int error)
-{
-    routine_strip(env, co);
-    task_conclude(env, co, error);
-}
-
-void task_leave_behind(env_t *env, routine_t *co)
-{
-    if (co->flags & ROUTINE_SHARED && co->share->occupant == co)
-        co->share->occupant = NULL;
-    co->wait = NULL;
-    co->saved = NULL;
-    co->extra = NULL;
-#ifdef UNDER_TSAN
-    co->fiber = NULL;
-#endif
-    routine_spend_token(co);
-    task_tell_joiner(env, co, EOWNERDEAD);
-}
-
-static routine_t *task_end(routine_t *co, void *result)
-{
-    if (unlikely(co->extra))
-        extra_clear_keys(co);
-    co->arg = result;
-    env_t *env = co->env;
-    routine_t *next = co->resumer;
-    if (unlikely(co->flags & ROUTINE_SHARED)) {
-        /* Once it is seen to be done, another thread may free the stack that it runs on. */
-        share_vacate(co);
-        co->next = env->sched.deferred;
-        env->sched.deferred = co;
-        next = next ? next : env->sched.driver;
-    } else {
-        /* A signal handler or listener must not touch it once another thread can reuse it. */
-        env->current = env->main;
-        if (routine_is_plain(env, co) && wait_holds_nothing(co))
-            routine_strip_fast(env, co);
-        else
-            routine_strip(env, co);
-        task_conclude(env, co, 0);
-    }
-    if (likely(!next) && unlikely(!(next = sched_pick_fast(env))))
-        next = sched_pick(env);
-    return next;
-}
-
-void task_main(void *co)
-{
-    switch_run(co, task_end, true);
-}
-
-bool task_start(env_t *env, routine_t *co)
-{
-    if (likely(task_start_fast(env, co)) || routine_start(env, co, task_main))
-        return true;
-    if (!env->sched.starved.first)
-        env->sched.starved_since = clock_now();
-    routine_set_state(co, ROUTINE_STARVED);
-    queue_push(&env->sched.starved, co);
-    return false;
-}
-
-void task_feed_starved(env_t *env, int64_t now)
-{
-    while (env->sched.starved.first && routine_start(env, env->sched.starved.first, task_main)) {
-        sched_ready(env, queue_pop(&env->sched.starved));
-        env->sched.starved_since = now;
-    }
-    if (now - env->sched.starved_since < STARVED_LIMIT)
-        return;
-    size_t count = 0;
-    for (; env->sched.starved.first; count++)
-        task_finish(env, queue_pop(&env->sched.starved), ENOMEM);
-    log_line("out of memory: %zu tasks got no stack, and ended without running", count);
-}
-
-void sched_end_task(env_t *env, routine_t *co)
-{
-    task_finish(env, co, EOWNERDEAD);
 }
 
 inline routine_t *task_lock(co_task_t id)

@@ -14,8 +14,9 @@
 #include "base/clock.h"
 #include "core/env.h"
 #include "core/inbox.h"
-#include "core/queue.h"
 #include "core/reentry.h"
+#include "core/sched.h"
+#include "core/task.h"
 
 #include <errno.h>
 
@@ -78,7 +79,16 @@ INLINE struct wait *wait_set_up(routine_t *co, void *memory)
     return co->wait = wait;
 }
 
-/* Whether sched_forget would have nothing to undo or free, on a private stack. */
+/* A stack's room has one to spare, so that a server can sleep through a shortage of memory. */
+INLINE struct timer *spare_timer(const routine_t *co)
+{
+    return co->flags & ROUTINE_SHARED ? NULL : (struct timer *)(co->wait + 1);
+}
+
+/* Runs the clean-ups of a coroutine that will never run again, and frees its wait state. */
+void wait_forget(routine_t *co);
+
+/* Whether wait_forget would have nothing to undo or free, on a private stack. */
 INLINE bool wait_holds_nothing(const routine_t *co)
 {
     const struct wait *wait = co->wait;
@@ -141,6 +151,13 @@ void *wait_scratch(routine_t *co, size_t size);
  * failures. */
 int wait_begin(env_t *env, const char *what, int64_t deadline);
 
+/* Returns the error that the coroutine's alerts call for, or 0. */
+INLINE int alert_error(const routine_t *co)
+{
+    unsigned alerts = co->shielded ? 0 : load_ordered(&co->alerts);
+    return alerts & ALERT_CANCEL ? ECANCELED : alerts & ALERT_SIGNAL ? EINTR : 0;
+}
+
 /* The error with which any wait would be refused, or 0. */
 int wait_check(const routine_t *co);
 
@@ -157,6 +174,21 @@ INLINE void wait_enlist(struct list *queue, spin_t *held, struct waiter *waiter,
     store_relaxed(&waiter->queue, queue);
     waiter->data = data;
     list_push(queue, &waiter->link);
+}
+
+/* From here on, a reason can claim the wait. */
+INLINE void wait_open(struct wait *wait, const char *what)
+{
+    wait->what = what;
+    store_relaxed(&wait->claim, WAIT_ON_ONE);
+}
+
+/* Every wait passes through here before it gives up its thread. */
+INLINE void wait_mark_parked(env_t *env, routine_t *co)
+{
+    routine_set_state(co, ROUTINE_PARKED);
+    env->sched.parked++;
+    env->sched.calls_without_wait = 0;
 }
 
 /* Keeps the thread meanwhile where the caller may not switch: see core/reentry.h. */
@@ -199,12 +231,10 @@ INLINE int wait_on_fast(env_t *env, struct list *queue, spin_t *held, const char
 {
     routine_t *co = env->current;
     struct wait *wait = co->wait;
-    wait->what = what;
-    store_relaxed(&wait->claim, WAIT_ON_ONE);
+    wait_open(wait, what);
     wait_enlist(queue, held, &wait->own, data);
     spin_drop(held);
-    routine_set_state(co, ROUTINE_PARKED);
-    env->sched.parked++;
+    wait_mark_parked(env, co);
     return sched_switch(env, co, co->resumer);
 }
 
@@ -269,10 +299,18 @@ struct waiter *waitq_peek(struct list *queue, const routine_t *except);
 void wait_end(env_t *env, routine_t *co);
 void wait_wake_slow(env_t *env, routine_t *co);
 
+/* Returns whether ending the wait needs no call: it has one reason, and the coroutine stays here.
+ */
+INLINE bool wait_ends_fast(const env_t *env, const routine_t *co)
+{
+    return likely(co->env == env) && likely(co->wait->plain) &&
+           likely(!(co->flags & ROUTINE_MOVABLE));
+}
+
 INLINE void wait_wake(env_t *env, routine_t *co, int result)
 {
     co->ctx.result = result;
-    if (unlikely(co->env != env || !co->wait->plain || co->flags & ROUTINE_MOVABLE)) {
+    if (!wait_ends_fast(env, co)) {
         wait_wake_slow(env, co);
         return;
     }
@@ -286,7 +324,7 @@ INLINE bool waiter_end_fast(env_t *env, struct list *queue, struct waiter *waite
 {
     routine_t *co = waiter->co;
     struct wait *wait = co->wait;
-    if (unlikely(co->env != env || !wait->plain || co->flags & ROUTINE_MOVABLE))
+    if (!wait_ends_fast(env, co))
         return false;
     list_remove(queue, &waiter->link);
     waiter->queue = NULL;

@@ -1,30 +1,13 @@
-#include "core/queue.h"
+#include "core/sched.h"
 
+#include "base/log.h"
+#include "core/share.h"
+#include "core/specific.h"
 #include "core/wait.h"
 
+#define STARVED_LIMIT SECOND
 #define EXTENDED_TIME (10 * MICROSECOND)
 #define TIMER_HORIZON SECOND
-
-void queue_remove(struct run_queue *queue, routine_t *co)
-{
-    if (queue->first == co) {
-        queue_pop(queue);
-        return;
-    }
-    *co->to_here = co->next;
-    if (co->next)
-        co->next->to_here = co->to_here;
-    else
-        queue->end = co->to_here;
-}
-
-void sched_ready_movable(env_t *env, routine_t *co)
-{
-    routine_set_state(co, ROUTINE_RUNNABLE);
-    bool held = co->wait && co->wait->pins;
-    if (held || !env->sched.source || !env->sched.source->offer(env, co))
-        queue_push(&env->sched.runnable, co);
-}
 
 void round_grant(env_t *env)
 {
@@ -59,6 +42,64 @@ static bool round_extend(env_t *env)
         return false;
     round_grant(env);
     return true;
+}
+
+static routine_t *task_end(routine_t *co, void *result)
+{
+    if (unlikely(co->extra))
+        extra_clear_keys(co);
+    co->arg = result;
+    env_t *env = co->env;
+    routine_t *next = co->resumer;
+    if (unlikely(co->flags & ROUTINE_SHARED)) {
+        /* Once it is seen to be done, another thread may free the stack that it runs on. */
+        share_vacate(co);
+        co->next = env->sched.deferred;
+        env->sched.deferred = co;
+        next = next ? next : env->sched.driver;
+    } else {
+        /* A signal handler or listener must not touch it once another thread can reuse it. */
+        env->current = env->main;
+        if (routine_is_plain(env, co) && wait_holds_nothing(co))
+            routine_strip_fast(env, co);
+        else
+            routine_strip(env, co);
+        task_conclude(env, co, 0);
+    }
+    if (likely(!next) && unlikely(!(next = sched_pick_fast(env))))
+        next = sched_pick(env);
+    return next;
+}
+
+void task_main(void *co)
+{
+    switch_run(co, task_end, true);
+}
+
+/* Gives a task its stack, or sets the task aside for task_feed_starved. */
+static bool task_start(env_t *env, routine_t *co)
+{
+    if (likely(task_start_fast(env, co)) || routine_start(env, co, task_main))
+        return true;
+    if (!env->sched.starved.first)
+        env->sched.starved_since = clock_now();
+    routine_set_state(co, ROUTINE_STARVED);
+    queue_push(&env->sched.starved, co);
+    return false;
+}
+
+void task_feed_starved(env_t *env, int64_t now)
+{
+    while (env->sched.starved.first && routine_start(env, env->sched.starved.first, task_main)) {
+        sched_ready(env, queue_pop(&env->sched.starved));
+        env->sched.starved_since = now;
+    }
+    if (now - env->sched.starved_since < STARVED_LIMIT)
+        return;
+    size_t count = 0;
+    for (; env->sched.starved.first; count++)
+        task_finish(env, queue_pop(&env->sched.starved), ENOMEM);
+    log_line("out of memory: %zu tasks got no stack, and ended without running", count);
 }
 
 routine_t *sched_pick(env_t *env)
