@@ -1,10 +1,9 @@
 /* pthread barriers. libc's has no way to arrive without blocking, so a barrier of one process is
- * wholly ours, for threads as well. One that processes share stays libc's, since the others may not
- * have these hooks. */
+ * wholly ours, for threads as well. hook/shared_barrier.c has the other kind. */
 #include "core/reentry.h"
 #include "core/wait.h"
 #include "hook/contend.h"
-#include "hook/thread.h"
+#include "hook/shared_barrier.h"
 
 #include <linux/futex.h>
 
@@ -100,7 +99,7 @@ EXPORT int pthread_barrier_wait(pthread_barrier_t *barrier)
 {
     struct barrier *self = barrier_of(barrier);
     if (!self)
-        return shared_barrier_wait(barrier);
+        return (io_parks() ? shared_barrier_wait : REAL(pthread_barrier_wait))(barrier);
     fetch_add(&self->users, 1);
     uint64_t arrival = fetch_add(&self->arrivals, 1);
     uint32_t round = arrival / self->count;

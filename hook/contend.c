@@ -48,13 +48,6 @@ static void turn_take(struct contender *self)
     }
 }
 
-/* Even a library's constructor must let the holder run, or it would wait for ever. */
-static int contender_park(const struct contender *self)
-{
-    bool needs_switch = self->ops->is_held_here && self->ops->is_held_here(self->object);
-    return needs_switch ? wait_switch(self->co->env) : wait_park(self->co->env);
-}
-
 /* Attempts, and parks until the next release if that fails. Returns the attempt's result. */
 static int contend_as_first(struct contender *self, int *wait_error)
 {
@@ -77,7 +70,7 @@ static int contend_as_first(struct contender *self, int *wait_error)
      * holder whose release no hook will see. */
     result = defers ? EBUSY : ops->attempt(self->object);
     if (result == EBUSY && (polls || !ops->needs_polling(self->object)))
-        *wait_error = contender_park(self);
+        *wait_error = wait_park(env);
     else
         address_retract(env);
     self->woken = !*wait_error;

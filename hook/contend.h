@@ -17,8 +17,6 @@ struct lock_ops {
     bool (*needs_polling)(void *object);
     /* Whether the caller may hold it already, and so must not queue behind a waiter. Optional. */
     bool (*may_be_held)(void *object);
-    /* Whether a coroutine of this thread is known to hold it. Optional. */
-    bool (*is_held_here)(void *object);
     enum side side;
     bool writers_first;
     bool interruptible;     /* by co_cancel and co_set_deadline */

@@ -42,32 +42,47 @@ static bool has_line_output(FILE *file)
     return __flbf(file) && has_output(file);
 }
 
-static int flush_and_unlock(FILE *file)
+static unsigned closes_begun, closes_ended;
+
+void flush_close_begin(void)
 {
-    int result = __fpending(file) ? REAL(fflush)(file) : 0;
-    stream_leave(file, STREAM_LOCKED);
-    return result;
+    fetch_add(&closes_begun, 1);
 }
 
-/* stream_try_lock for a FILE that may have been closed. It gives ENOENT if there is nothing to do,
- * and EDEADLK if the claim is on this thread and the caller cannot let its owner run. */
-static int listed_try_lock(void *file)
+void flush_close_end(void)
 {
-    int result = ENOENT;
-    _IO_list_lock();
+    fetch_add(&closes_ended, 1);
+}
+
+/* The caller holds the lock of libc's list. */
+static bool is_listed(const FILE *file)
+{
     for_each_stream(at)
     {
-        if (_IO_iter_file(at) != file)
-            continue;
-        result = stream_try_lock(file);
-        if (result && !io_parks() && claim_status(file).on_this_thread)
-            result = EDEADLK;
-        if (!result && !__fpending(file)) {
-            stream_leave(file, STREAM_LOCKED);
-            result = ENOENT;
-        }
-        break;
+        if (_IO_iter_file(at) == file)
+            return true;
     }
+    return false;
+}
+
+/* Locks a FILE that has output. Returns 0, EBUSY, ENOENT if it has none, or EDEADLK if its claim is
+ * on this thread and the caller cannot let the owner run. The caller holds the lock of libc's list.
+ */
+static int pending_try_lock(FILE *file)
+{
+    if (stream_try_lock(file))
+        return !io_parks() && claim_status(file).on_this_thread ? EDEADLK : EBUSY;
+    if (__fpending(file))
+        return 0;
+    stream_leave(file, STREAM_LOCKED);
+    return ENOENT;
+}
+
+/* This is pending_try_lock for a FILE that may have been closed. */
+static int listed_try_lock(void *file)
+{
+    _IO_list_lock();
+    int result = is_listed(file) ? pending_try_lock(file) : ENOENT;
     _IO_list_unlock();
     return result;
 }
@@ -94,32 +109,36 @@ static int listed_lock(FILE *file)
     return result;
 }
 
-/* Flushes the wanted FILEs that need no wait. Of the others, returns the one at the lowest address
- * above `last`; that order holds however the list changes between calls. */
-static FILE *flush_some(stream_filter *wanted, const FILE *last, int *result)
+/* Flushes one FILE. The caller holds the lock of libc's list, which this releases meanwhile.
+ * Returns whether the FILE is still on the list; it searches the list only if a close may have
+ * overlapped. */
+static bool flush_one(FILE *file, int *result)
 {
-    FILE *next = NULL;
-    _IO_list_lock();
-    for_each_stream(at)
-    {
-        FILE *file = _IO_iter_file(at);
-        if ((uintptr_t)file <= (uintptr_t)last || !wanted(file))
-            continue;
-        if (file->_fileno >= 0 && !stream_can_block(file) && !stream_try_lock(file))
-            *result |= flush_and_unlock(file);
-        else if (!next || (uintptr_t)file < (uintptr_t)next)
-            next = file;
-    }
+    int error = pending_try_lock(file);
+    if (error && error != EBUSY)
+        return true;
     _IO_list_unlock();
-    return next;
+    bool locked = !error || !listed_lock(file);
+    if (locked)
+        *result |= REAL(fflush)(file);
+    unsigned closes = load_ordered(&closes_ended);
+    if (locked)
+        stream_leave(file, STREAM_LOCKED);
+    _IO_list_lock();
+    return (locked && load_ordered(&closes_begun) == closes) || is_listed(file);
 }
 
+/* A FILE with no lock is on the stack of another thread's dprintf, which will flush it. */
 static int flush_each(stream_filter *wanted)
 {
     int result = 0;
-    for (FILE *file = NULL; (file = flush_some(wanted, file, &result));)
-        if (!listed_lock(file))
-            result |= flush_and_unlock(file);
+    _IO_list_lock();
+    for (void *at = _IO_iter_begin(); at != _IO_iter_end();) {
+        FILE *file = _IO_iter_file(at);
+        bool listed = !file->_lock || !wanted(file) || flush_one(file, &result);
+        at = listed ? _IO_iter_next(at) : _IO_iter_begin();
+    }
+    _IO_list_unlock();
     return result;
 }
 

@@ -116,6 +116,19 @@ static bool rwlock_check(void)
     return !pthread_rwlock_destroy(&lock) && unused;
 }
 
+static bool barrier_check(void)
+{
+    pthread_barrier_t barrier;
+    const struct libc_barrier *seen = (const void *)&barrier;
+    if (REAL(pthread_barrier_init)(&barrier, NULL, 1))
+        return false;
+    for (int i = 0; i < 2; i++)
+        REAL(pthread_barrier_wait)(&barrier);
+    bool fits =
+        seen->arrived == 2 && seen->released == 2 && seen->count == 1 && seen->departed == 2;
+    return !REAL(pthread_barrier_destroy)(&barrier) && fits && seen->departed == INT32_MAX;
+}
+
 static void do_nothing(void)
 {
 }
@@ -129,6 +142,7 @@ __attribute__((constructor(101))) static void layout_learn(void)
     layout.mutex_has_room = mutex_check((pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP) &&
                             mutex_check((pthread_mutex_t)PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP);
     layout.rwlock_has_room = rwlock_check();
+    layout.barrier_is_known = barrier_check();
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     REAL(pthread_once)(&once, do_nothing);
     layout.once_done = once;

@@ -13,6 +13,11 @@ struct layout_flag {
     uint8_t value;
 };
 
+/* libc's barrier counts the calls that have arrived, that may leave, and that have left. */
+struct __attribute__((may_alias)) libc_barrier {
+    uint32_t arrived, released, count, sharing, departed;
+};
+
 extern INTERNAL struct layout {
     struct layout_flag cond_shared, cond_monotonic, semaphore_shared;
     struct layout_flag rwlock_shared, rwlock_prefers_writers;
@@ -22,6 +27,8 @@ extern INTERNAL struct layout {
     bool mutex_has_room;
     /* An rwlock does not use __pad2. */
     bool rwlock_has_room;
+    /* A barrier is a struct libc_barrier. */
+    bool barrier_is_known;
     /* The value of a pthread_once_t whose function has returned, or -1. */
     int once_done;
 } layout;

@@ -135,16 +135,10 @@ static bool mutex_needs_polling(void *mutex)
     return !tag_of(mutex);
 }
 
-static bool mutex_is_held_here(void *mutex)
-{
-    return tag_of(mutex);
-}
-
 static const struct lock_ops mutex_ops = {.what = "pthread mutex",
                                           .attempt = mutex_attempt,
                                           .needs_polling = mutex_needs_polling,
-                                          .may_be_held = held_by_caller,
-                                          .is_held_here = mutex_is_held_here};
+                                          .may_be_held = held_by_caller};
 
 EXPORT int pthread_mutex_trylock(pthread_mutex_t *mutex)
 {

@@ -1,6 +1,6 @@
-/* Tells whether the running coroutine is inside an allocator or the loader, by its stack. Wrapping
- * their entry points would not do: a program calls its built-in allocator directly, libc loads
- * libraries past every symbol, and dlopen searches the paths of the object that calls it. */
+/* Tells from its stack whether the running coroutine is inside an allocator or the loader. Hooks on
+ * their entry points would miss some calls: a program calls its built-in allocator directly, and
+ * libc loads its modules without dlopen. */
 #include "core/reentry.h"
 
 #include "base/pool.h"
@@ -8,6 +8,7 @@
 #include "core/env.h"
 #include "core/share.h"
 #include "hook/allocator.h"
+#include "hook/loader.h"
 #include "hook/unwind.h"
 
 /* No allocator is deeper than this from a hook. */
@@ -74,12 +75,15 @@ static bool in_allocator(void)
     return false;
 }
 
-/* This thread holds a lock of the loader. That may be for another coroutine, as when a library's
- * constructor runs tasks; a stack that can be walked to its end without the loader shows so. */
+/* This thread holds a lock of the loader. A switch is safe if the hook of dlopen or dlclose keeps
+ * others out. It is also safe for a task that a constructor runs, whose stack has no loader frame.
+ */
 static NO_TSAN bool in_loader(void)
 {
     if (load_relaxed(&interposer.loader_locks[1].__data.__owner) == sys(gettid, 0))
         return true;
+    if (loader_is_held_by_caller())
+        return false;
     struct frame frame = frame_here();
     for (struct object object; object_at(frame.pc, &object) && object.base != loader.base;) {
         struct rule rule = unwind_rule(&object, frame.pc);

@@ -133,10 +133,35 @@ HOOK_LOCKED(int, ungetc, (int byte, FILE *file), (byte, file))
 HOOK_LOCKED(int, feof, (FILE * file), (file))
 HOOK_LOCKED(int, ferror, (FILE * file), (file))
 
-HOOK_NAMED(void, clearerr, (FILE * file))
-{
-    CALL_LOCKED(file, (REAL(clearerr)(file), 0));
-}
+HOOK_LOCKED(wint_t, ungetwc, (wint_t character, FILE *file), (character, file))
+HOOK_LOCKED(int, fwide, (FILE * file, int mode), (file, mode))
+HOOK_LOCKED(int, setvbuf, (FILE * file, char *buffer, int mode, size_t size),
+            (file, buffer, mode, size))
+
+/* On a 64-bit system, the three spellings of each of these are one function. */
+#define HOOK_POSITION(suffix)                                                                      \
+    HOOK_LOCKED(int, fseek##suffix, (FILE * file, long offset, int from), (file, offset, from))    \
+    HOOK_LOCKED(long, ftell##suffix, (FILE * file), (file))
+HOOK_POSITION()
+HOOK_POSITION(o)
+HOOK_POSITION(o64)
+HOOK_LOCKED(int, fgetpos, (FILE * file, fpos_t *at), (file, at))
+HOOK_LOCKED(int, fgetpos64, (FILE * file, fpos64_t *at), (file, at))
+HOOK_LOCKED(int, fsetpos, (FILE * file, const fpos_t *at), (file, at))
+HOOK_LOCKED(int, fsetpos64, (FILE * file, const fpos64_t *at), (file, at))
+
+#define HOOK_LOCKED_VOID(name, stream, parameters, arguments)                                      \
+    HOOK_NAMED(void, name, parameters)                                                             \
+    {                                                                                              \
+        CALL_LOCKED(stream, (REAL(name) arguments, 0));                                            \
+    }
+
+HOOK_LOCKED_VOID(clearerr, file, (FILE * file), (file))
+HOOK_LOCKED_VOID(rewind, file, (FILE * file), (file))
+HOOK_LOCKED_VOID(setbuf, file, (FILE * file, char *buffer), (file, buffer))
+HOOK_LOCKED_VOID(setbuffer, file, (FILE * file, char *buffer, size_t size), (file, buffer, size))
+HOOK_LOCKED_VOID(setlinebuf, file, (FILE * file), (file))
+HOOK_LOCKED_VOID(perror, stderr, (const char *text), (text))
 
 /* libc's dprintf writes through a stream of its own. */
 EXPORT int __vdprintf_chk(int fd, int level, const char *format, va_list arguments)

@@ -50,6 +50,8 @@ enum stream_hold stream_enter(FILE *file)
 {
     if (!io_parks() || file->_fileno < 0)
         return STREAM_NOT_ENTERED;
+    /* perror and the %m conversion print errno. */
+    int saved_errno = errno;
     stream_prepare(file);
     bool locks =
         !__libc_single_threaded && __fsetlocking(file, FSETLOCKING_QUERY) == FSETLOCKING_INTERNAL;
@@ -58,6 +60,7 @@ enum stream_hold stream_enter(FILE *file)
     else
         lock_acquire(&unclaimed_ops, file);
     entered = file;
+    errno = saved_errno;
     return locks ? STREAM_LOCKED : STREAM_ENTERED;
 }
 

@@ -1,9 +1,9 @@
 /* Opening and closing a FILE. */
-#include "core/wait.h"
+#include "hook/flush.h"
 #include "hook/hook.h"
+#include "hook/proxy.h"
 #include "hook/stream.h"
 #include "hook/stream_lock.h"
-#include "io/helper.h"
 
 #include <fcntl.h>
 #include <stdio_ext.h>
@@ -49,14 +49,19 @@ static int stream_closing(FILE *file)
 EXPORT int fclose(FILE *file)
 {
     int error = stream_closing(file);
+    flush_close_begin();
     int result = REAL(fclose)(file);
+    flush_close_end();
     return error ? (int)sys_to_libc(-error) : result;
 }
 
 EXPORT FILE *freopen(const char *path, const char *mode, FILE *file)
 {
     stream_closing(file);
-    return REAL(freopen)(path, mode, file);
+    flush_close_begin();
+    file = REAL(freopen)(path, mode, file);
+    flush_close_end();
+    return file;
 }
 HOOK_ALIAS(freopen64, freopen);
 
@@ -82,20 +87,15 @@ static void pclose_run(struct job *job)
     struct pclose_job *self = (struct pclose_job *)job;
     self->result = REAL(pclose)(self->file);
     self->error = errno;
-    self->file = NULL;
 }
 
 EXPORT int pclose(FILE *file)
 {
     stream_closing(file);
-    struct pclose_job *job = io_parks() ? wait_scratch(routine_peek(), sizeof *job) : NULL;
-    if (!job)
-        return REAL(pclose)(file);
-    *job = (struct pclose_job){{.lane = LANE_ENDLESS, .run = pclose_run}, .file = file};
-    bool shielded = co_shield(true);
-    job_run(&job->job, "child", NULL);
-    co_shield(shielded);
-    if (job->file)
-        return REAL(pclose)(file);
-    return job->result < 0 ? (int)sys_to_libc(-job->error) : job->result;
+    struct pclose_job job = {{.run = pclose_run}, .file = file};
+    flush_close_begin();
+    if (!io_parks() || proxy_run(&job.job, sizeof job, "child"))
+        pclose_run(&job.job);
+    flush_close_end();
+    return job.result < 0 ? (int)sys_to_libc(-job.error) : job.result;
 }

@@ -278,10 +278,10 @@ static void await_post(int number)
     EXPECT_OK(sem_wait(&semaphore));
 }
 
-SCENARIO(barrier_and_join_let_others_run_when_no_helper_can_start)
+SCENARIO_LOOP(barrier_and_join_let_others_run_when_no_helper_can_start, 2)
 {
     pthread_attr_t too_large;
-    make_barrier(PTHREAD_PROCESS_PRIVATE, 2);
+    make_barrier(variant ? PTHREAD_PROCESS_SHARED : PTHREAD_PROCESS_PRIVATE, 2);
     EXPECT_OK(sem_init(&semaphore, 0, 0));
     pthread_t thread = thread_start(await_post, 0);
     EXPECT_OK(pthread_attr_init(&too_large));

@@ -12,6 +12,16 @@ $(BUILD)/test/hooks-static: $(HOOKS_TESTS) $(STATIC)
 $(BUILD)/test/hooks-shared: $(HOOKS_TESTS) $(SHARED)
 	$(call link_scenarios,$(LINK_SHARED))
 
+# The tests of locks again, where the hooks cannot learn libc's layout.
+$(BUILD)/test/hooks-unknown-libc: $(SCENARIO_SUPPORT) $(ON_TASKS) $(SHARED) \
+		$(patsubst %,$(BUILD)/obj/test/hooks/%.o,hooks contention plain_threads waits unknown_libc/disguise)
+	$(call link_scenarios,$(LINK_SHARED))
+
+QUICK_TESTS += test-hooks-unknown-libc
+.PHONY: test-hooks-unknown-libc
+test-hooks-unknown-libc: $(BUILD)/test/hooks-unknown-libc
+	$(RUN) $<
+
 $(LINKED_PLUGIN) $(LOADED_PLUGIN): test/hooks/lifecycle/plugin.c
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -fPIC -shared $< -o $@

@@ -1,6 +1,7 @@
 /* A FILE that a task is parked inside, and everyone else who then comes to it. */
 #include "test/hooks/hooks.h"
 
+#include <dlfcn.h>
 #include <stdio_ext.h>
 #include <wchar.h>
 
@@ -210,4 +211,84 @@ SCENARIO_LOOP(flockfile_on_standard_output_keeps_printf_out, 3)
     actor_join(other);
     EXPECT_OK(fflush(stdout));
     receive_text(shared.in, "12\n");
+}
+
+static int list_steps;
+
+/* The hooks step through libc's list of FILEs with this function. */
+void *_IO_iter_next(void *position)
+{
+    count_add(&list_steps, 1);
+    return ((void *(*)(void *))dlsym(RTLD_NEXT, "_IO_iter_next"))(position);
+}
+
+SCENARIO(flushing_all_streams_walks_their_list_once)
+{
+    enum { COUNT = 100 };
+    shared = link_open(PIPE);
+    for (int i = 0; i < COUNT; i++)
+        MUST(fputc('x', fdopen(dup(shared.out), "w")));
+    EXPECT_OK(fflush(NULL));
+    EXPECT_GE(list_steps, COUNT);
+    EXPECT_LT(list_steps, 2 * COUNT);
+    EXPECT_EQ(read(shared.in, (char[2 * COUNT]){0}, 2 * COUNT), COUNT);
+}
+
+static void print_to_descriptor(int fd)
+{
+    EXPECT_EQ(dprintf(fd, "%d", 1), 1);
+}
+
+SCENARIO(flushing_all_streams_passes_over_a_thread_in_dprintf)
+{
+    shared = link_open(PIPE);
+    size_t filled = fill(shared.out);
+    pthread_t printer = thread_start(print_to_descriptor, shared.out);
+    EXPECT_OK(usleep(2 * SHORT_US));
+    EXPECT_OK(fflush(NULL));
+    receive_pattern(shared.in, filled);
+    receive_text(shared.in, "1");
+    thread_join(printer);
+}
+
+static int locked, called;
+
+static void *hold_until_called(void *unused)
+{
+    flockfile(stream);
+    count_add(&locked, 1);
+    await_count(&called, 1);
+    funlockfile(stream);
+    return unused;
+}
+
+static void note_call(int number)
+{
+    count_add(&called, number);
+}
+
+SCENARIO_LOOP(a_call_on_a_stream_that_another_worker_holds_parks, 6)
+{
+    co_workers_t *workers;
+    EXPECT(stream = tmpfile());
+    EXPECT_OK(co_workers_create(&workers, 1));
+    EXPECT_OK(co_workers_spawn(workers, NULL, NULL, hold_until_called, NULL));
+    await_count(&locked, 1);
+    actor_t sibling = actor_start(note_call, 1);
+    FILE *standard = stderr;
+    if (variant == 0) {
+        stderr = stream;
+        perror("text");
+        stderr = standard;
+    } else if (variant == 1) {
+        rewind(stream);
+    } else {
+        EXPECT_OK(variant == 2   ? fseek(stream, 0, SEEK_SET)
+                  : variant == 3 ? ftello(stream)
+                  : variant == 4 ? fgetpos(stream, &(fpos_t){0})
+                                 : setvbuf(stream, NULL, _IONBF, 0));
+    }
+    EXPECT_EQ(called, 1);
+    actor_join(sibling);
+    EXPECT_OK(co_workers_destroy(workers));
 }

@@ -1,4 +1,4 @@
-/* No other task runs while one waits inside the allocator or the loader. This program is stripped,
+/* No task enters the allocator or the loader while another waits inside. This program is stripped,
  * and has an allocator built in. */
 #include "co_routine.h"
 #include "test/reentry/ways.h"
@@ -114,16 +114,12 @@ TEST_LOOP(a_built_in_allocator_does_not_switch, ALLOCATOR_WAYS)
     ck_assert_int_eq(turns_during(_i, allocate), 0);
 }
 
-TEST_LOOP(a_constructor_does_not_switch, WAYS)
+TEST_LOOP(a_constructor_or_destructor_lets_others_run, 2 * (WAYS - 1))
 {
-    on_load = wait_and_count;
-    ck_assert_int_eq(turns_during(_i, load_and_unload), 0);
-}
-
-TEST_LOOP(a_destructor_does_not_switch, WAYS)
-{
-    on_unload = wait_and_count;
-    ck_assert_int_eq(turns_during(_i, load_and_unload), 0);
+    int which = _i / 2 + (_i / 2 >= LOOKUP_WAY);
+    way_prolonged = true;
+    *(_i % 2 ? &on_load : &on_unload) = wait_and_count;
+    ck_assert_int_gt(turns_during(which, load_and_unload), 0);
 }
 
 TEST_LOOP(a_callback_of_dl_iterate_phdr_does_not_switch, WAYS)
@@ -131,19 +127,70 @@ TEST_LOOP(a_callback_of_dl_iterate_phdr_does_not_switch, WAYS)
     ck_assert_int_eq(turns_during(_i, list_objects), 0);
 }
 
-static void load_in_offloaded_call(void)
+/* A helper would wait for the loader's lock if the lookup had to load a name service. */
+TEST(a_constructor_looks_up_a_name_on_its_own_thread)
 {
-    int before = turns;
-    on_load = NULL;
-    ck_assert_int_eq(co_offload(perform, load_and_unload, NULL), 0);
-    turns_while_waiting = turns - before;
+    on_load = wait_and_count;
+    ck_assert_int_eq(turns_during(LOOKUP_WAY, load_and_unload), 0);
 }
 
-/* A lookup does the same when it loads a name service. */
-TEST(a_constructor_does_not_deadlock_with_a_helper_that_needs_the_loader)
+static int requests[2], replies[2];
+static _Atomic bool constructed;
+
+static void ask_a_sibling(void)
 {
-    on_load = load_in_offloaded_call;
-    ck_assert_int_eq(turns_during(0, load_and_unload), 0);
+    ck_assert_int_eq(write(requests[1], "?", 1), 1);
+    ck_assert_int_eq(read(replies[0], &(char){0}, 1), 1);
+    ck_assert_ptr_nonnull(dlopen(PLUGIN, RTLD_NOW));
+    constructed = true;
+}
+
+static void *answer(void *unused)
+{
+    ck_assert_int_eq(write(replies[1], "!", 1), 1);
+    return unused;
+}
+
+static void *load_second(void *unused)
+{
+    ck_assert_int_eq(read(requests[0], &(char){0}, 1), 1);
+    ck_assert_int_eq(co_spawn(NULL, &(stCoRoutineAttr_t){0}, answer, NULL), 0);
+    ck_assert_ptr_nonnull(dlopen(PLUGIN, RTLD_NOW));
+    ck_assert(constructed);
+    return unused;
+}
+
+TEST_LOOP(only_a_task_that_enters_the_loader_waits_for_a_constructor, 2)
+{
+    co_workers_t *workers;
+    ck_assert_int_eq(pipe(requests) | pipe(replies), 0);
+    on_load = ask_a_sibling;
+    ck_assert_int_eq(co_workers_create(&workers, 1 + _i), 0);
+    stCoRoutineAttr_t first = {.flags = CO_PINNED}, second = {.flags = CO_PINNED, .worker = _i};
+    ck_assert_int_eq(co_workers_spawn(workers, NULL, &first, perform, load_and_unload), 0);
+    ck_assert_int_eq(co_workers_spawn(workers, NULL, &second, load_second, NULL), 0);
+    ck_assert_int_eq(co_workers_destroy(workers), 0);
+    ck_assert(finished);
+}
+
+static void load_again(void)
+{
+    ck_assert_ptr_nonnull(dlopen(PLUGIN, RTLD_NOW));
+}
+
+static void load_past_the_hooks(void)
+{
+    on_load = load_again;
+    ck_assert_ptr_nonnull(dlmopen(LM_ID_BASE, PLUGIN, RTLD_NOW));
+}
+
+TEST(a_constructor_does_not_wait_for_a_task_that_has_left_the_loader)
+{
+    co_task_t first;
+    ck_assert_int_eq(co_spawn(&first, NULL, perform, load_and_unload), 0);
+    ck_assert_int_eq(co_spawn(NULL, NULL, perform, load_past_the_hooks), 0);
+    co_eventloop(co_get_epoll_ct(), NULL, NULL);
+    ck_assert_int_eq(co_join(first, NULL), 0);
 }
 
 static void *allocate_in_nested_coroutine(void *unused)

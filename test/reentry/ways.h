@@ -3,7 +3,7 @@
 #define TEST_REENTRY_WAYS_H
 
 /* The last two wait for input, which no allocator does. */
-enum { WAYS = 13, ALLOCATOR_WAYS = WAYS - 2 };
+enum { WAYS = 13, ALLOCATOR_WAYS = WAYS - 2, LOOKUP_WAY = 10 };
 
 /* While this is set, the thread that a way waits for keeps the wait going. */
 extern _Atomic int way_prolonged;
