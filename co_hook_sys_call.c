@@ -51,8 +51,12 @@ HOOK_EITHER(int, sendmmsg, (int fd, struct mmsghdr *messages, unsigned count, in
 EXPORT int connect(int fd, const struct sockaddr *address, socklen_t length)
 {
     __typeof__(&connect) next = REAL(connect);
-    return io_parks() && real_is_libc(next) ? (int)sys_to_libc(io_connect(fd, address, length))
-                                            : next(fd, address, length);
+    if (!io_parks())
+        return next(fd, address, length);
+    if (real_is_libc(next))
+        return (int)sys_to_libc(io_connect(fd, address, length));
+    long refusal = io_connect_refusal(fd);
+    return refusal ? (int)sys_to_libc(refusal) : next(fd, address, length);
 }
 
 /* A coroutine may put our O_NONBLOCK back on the listener at any moment. */

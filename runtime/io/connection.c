@@ -90,19 +90,39 @@ static long connect_by_handshake(struct blocking *blocking, struct sys_call *cal
     return helper_call(LANE_ENDLESS, "connect", call, 0);
 }
 
+static bool connect_can_wait(int fd, struct fd_entry *entry)
+{
+    return entry &&
+           (kind_of(entry) != KIND_PACKETS || socket_option(fd, SO_TYPE) == SOCK_SEQPACKET);
+}
+
+/* A library whose connection has just been broken would send its request again on a new one. */
+static long connect_refusal(int fd, enum kind kind)
+{
+    long result = kind_is_socket(kind) ? -wait_permit(env_peek(), "connect") : 0;
+    if (!is_cut_short(result))
+        return 0;
+    return fd_be_fair(env_peek(), fd) ? result : -EBADF;
+}
+
+long io_connect_refusal(int fd)
+{
+    struct fd_entry *entry = describe(fd);
+    return connect_can_wait(fd, entry) ? connect_refusal(fd, kind_of(entry)) : 0;
+}
+
 long io_connect(int fd, const struct sockaddr *address, socklen_t length)
 {
     struct sys_call call = SYS_CALL(connect, fd, address, length);
     struct fd_entry *entry = describe(fd);
     if (unlikely(!entry) && describe_starved(fd))
         return -ENOMEM;
-    enum kind kind = entry ? kind_of(entry) : KIND_PLAIN;
-    if (!entry || (kind == KIND_PACKETS && socket_option(fd, SO_TYPE) != SOCK_SEQPACKET))
+    if (!connect_can_wait(fd, entry))
         return HOST_BRIEFLY(sys_make(&call));
-    /* A library whose connection has just been broken would send its request again on this one. */
-    long result = kind_is_socket(kind) ? -wait_permit(env_peek(), "connect") : 0;
-    if (is_cut_short(result))
-        return fd_be_fair(env_peek(), fd) ? result : -EBADF;
+    enum kind kind = kind_of(entry);
+    long result = connect_refusal(fd, kind);
+    if (result)
+        return result;
     struct blocking blocking = blocking_begin(fd, entry, FD_OBSERVERS);
     if (!blocking_start(&blocking, OUT))
         return HOST_BRIEFLY(sys_make(&call));

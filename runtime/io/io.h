@@ -55,6 +55,9 @@ long io_splice(const struct sys_call *call);
 /* io/connection.c */
 long io_accept(int fd, struct sockaddr *address, socklen_t *length, int flags);
 long io_connect(int fd, const struct sockaddr *address, socklen_t length);
+/* Call before another library's connect. Gives the error for a task that is cancelled or past its
+ * deadline, or 0. */
+long io_connect_refusal(int fd);
 /* With hooks off: call before a blocking accept, and again after EAGAIN. True if our O_NONBLOCK was
  * on the listener; it no longer is. */
 bool io_listener_restore(int fd);

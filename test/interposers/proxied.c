@@ -3,6 +3,7 @@
 #include "test/hooks/lifecycle/require.h"
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <netinet/in.h>
 
 enum { TIME_LIMIT_SECONDS = 30 };
@@ -14,6 +15,13 @@ static void *call(void *unused)
     int fd = socket(AF_INET, SOCK_STREAM, 0);
     REQUIRE(connect(fd, (struct sockaddr *)&address, sizeof address) == 0);
     REQUIRE(close(fd) == 0 && *(int *)dlsym(RTLD_DEFAULT, "shim_last_closed") == fd);
+
+    /* Past its deadline, the task must not reach the listener. */
+    fd = socket(AF_INET, SOCK_STREAM, 0);
+    REQUIRE(co_set_deadline(1, NULL) == 0);
+    REQUIRE(connect(fd, (struct sockaddr *)&address, sizeof address) == -1 && errno == ETIMEDOUT);
+    struct sockaddr_in peer;
+    REQUIRE(getpeername(fd, (struct sockaddr *)&peer, &(socklen_t){sizeof peer}) == -1);
     return unused;
 }
 
