@@ -14,7 +14,7 @@ import gdb
 
 Registers = Dict[str, int]
 
-# The first words of struct coctx, by gdb's names, and the registers that may locate a frame.
+# The contexts name the first words of struct coctx as gdb does. FRAME_REGISTERS may locate a frame.
 X86_CONTEXT = ["rsp", "rip", "rbx", "rbp", "r12", "r13", "r14", "r15"]
 ARM_CONTEXT = ["sp", "pc"] + [f"x{number}" for number in range(19, 30)]
 FRAME_REGISTERS = ("rsp", "rbp", "sp", "x29")
@@ -34,7 +34,7 @@ def printable(text: Any) -> str:
 
 
 class Runtime:
-    """One copy of the runtime: the library or the preload library."""
+    """This is one copy of the runtime: the library or the preload library."""
 
     def __init__(self, chunks: Any) -> None:
         self.objfile = chunks.symtab.objfile
@@ -48,7 +48,7 @@ class Runtime:
         self.carriers = self.symbol("started", "launcher/thread/carrier.c")
 
     def symbol(self, name: str, source: str) -> Any:
-        """A static symbol of ours, even if the program has one of the same name."""
+        """Finds a static symbol of ours, even if the program has one of the same name."""
         for symbol in gdb.lookup_static_symbols(name):
             if symbol.symtab.objfile == self.objfile and symbol.symtab.filename.endswith(source):
                 return symbol
@@ -61,7 +61,6 @@ class Runtime:
             for index in range(1, int(chunk["used"])):
                 if self.states[int(slots[index]["state"])] != "ROUTINE_FREE":
                     yield Coroutine(self, slots[index], number << self.slot_bits | index)
-
 
 
 def all_coroutines() -> List["Coroutine"]:
@@ -115,11 +114,11 @@ class Coroutine:
         return bool(self.fields["env"]["current"] == self.fields.address)
 
     def stack(self) -> Any:
-        """Its struct stack, whose address is the top. NULL for one that is not of our making."""
+        """Returns the struct stack, whose address is the top, or NULL if corun did not make it."""
         return self.fields["share"]["stack"] if self.has("SHARED") else self.fields["stack"]
 
     def displacement(self) -> int:
-        """How far its frames are from where they ran."""
+        """Returns how far the coroutine's frames are from where they ran."""
         if not self.has("SHARED") or self.fields["share"]["occupant"] == self.fields.address:
             return 0
         saved = self.fields["saved"]
@@ -149,14 +148,14 @@ def frame_at(level: int) -> Any:
 
 
 def host(frame: Any) -> Any:
-    """The frame itself, or the one that it was inlined into."""
+    """Returns the frame itself, or the one that it was inlined into."""
     while frame.type() == gdb.INLINE_FRAME:
         frame = frame.older()
     return frame
 
 
 class Graft:
-    """An unwinder: tells gdb that the newest frame was called from the given registers."""
+    """This unwinder tells gdb that the newest frame was called from the given registers."""
 
     class FrameId:
         def __init__(self, pc: Any) -> None:
@@ -266,7 +265,7 @@ def readable(address: int, size: int) -> Optional[bytes]:
 
 
 def core_segments(core: BinaryIO) -> List[Tuple[int, int, int]]:
-    """The file offset, address and size of each writable segment of an ELF64 file."""
+    """Returns the file offset, address and size of each writable segment of an ELF64 file."""
     load, writable = 1, 2
     table, entry_size, count = struct.unpack("<32xQ14xHH", core.read(58))
     core.seek(table)

@@ -1,4 +1,5 @@
-/* Seeing inside: what this thread's coroutines and loop are doing. */
+/* These calls tell what the calling thread's coroutines and loop are doing. Only that thread
+ * changes what they read, so they need no lock, but for the task's own lock to resolve its id. */
 #include "base/sys.h"
 #include "core/share.h"
 #include "core/specific.h"

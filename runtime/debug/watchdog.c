@@ -1,4 +1,5 @@
-/* A thread that looks at every loop now and then, and names a coroutine that has not switched. */
+/* The watchdog is a thread that looks at every loop now and then, and names a coroutine that has
+ * not switched. */
 #include "base/clock.h"
 #include "base/kthread.h"
 #include "base/log.h"
@@ -19,28 +20,29 @@ void AnnotateIgnoreReadsEnd(const char *file, int line);
 #define RACY_READS(edge) ((void)0)
 #endif
 
-struct sighting {
+/* A sample is what the watchdog last saw of one env. */
+struct sample {
     uint64_t switches;
     int64_t since;
     bool reported;
 };
 
 static struct {
-    spin_t lock;
-    spin_t running; /* spin_epoch while the thread exists, which it does not after a fork */
+    spin_t lock;    /* This guards the fields below. */
+    spin_t running; /* This is spin_epoch while the thread exists, and so stale after a fork. */
     uint32_t changes;
     int64_t limit;
 } watchdog;
 
 /* Reads another thread's state as it changes. A name is freed under memory_lock, so holding that
  * keeps it mapped. */
-static void env_look(env_t *env, struct sighting *last, int64_t now, int64_t limit)
+static void env_sample(env_t *env, struct sample *last, int64_t now, int64_t limit)
 {
     uint64_t switches = load_relaxed(&env->switches);
     routine_t *co = load_relaxed(&env->current);
     if (!last->since || switches != last->switches || !load_relaxed(&env->post.in_use) || !co ||
         co == env->main || load_relaxed(&env->post.asleep) != ENV_AWAKE) {
-        *last = (struct sighting){switches, now, false};
+        *last = (struct sample){switches, now, false};
     } else if (now - last->since > limit && !last->reported) {
         last->reported = true;
         spin_take(&memory_lock);
@@ -53,7 +55,7 @@ static void env_look(env_t *env, struct sighting *last, int64_t now, int64_t lim
 
 static void *watchdog_main(void *unused)
 {
-    struct sighting *sightings = NULL; /* oldest env first */
+    struct sample *samples = NULL; /* The oldest env comes first. */
     size_t capacity = 0;
     for (;;) {
         spin_take(&watchdog.lock);
@@ -70,20 +72,19 @@ static void *watchdog_main(void *unused)
         for (env_t *env = newest; env; env = env->post.next)
             count++;
         if (count > capacity) {
-            void *more =
-                pool_grow(sightings, capacity * sizeof *sightings, count * sizeof *sightings);
-            sightings = more ? more : sightings;
+            void *more = pool_grow(samples, capacity * sizeof *samples, count * sizeof *samples);
+            samples = more ? more : samples;
             capacity = more ? count : capacity;
         }
         int64_t now = clock_now();
         RACY_READS(Begin);
         for (env_t *env = newest; env; env = env->post.next)
             if (--count < capacity)
-                env_look(env, &sightings[count], now, limit);
+                env_sample(env, &samples[count], now, limit);
         RACY_READS(End);
         kthread_sleep(&watchdog.changes, changes, deadline_after(limit / LOOKS_PER_LIMIT));
     }
-    pool_free(sightings, capacity * sizeof *sightings);
+    pool_free(samples, capacity * sizeof *samples);
     return unused;
 }
 

@@ -5,28 +5,30 @@
 #include "base/pool.h"
 #include "core/wait.h"
 
-#include <errno.h>
 #include <string.h>
 
 struct address_queue {
-    struct list queue; /* a waiter's data is its mask */
+    struct list queue; /* A waiter's data is its mask. */
     const void *address;
     struct address_queue *next;
 };
 
+/* A shard's lock guards the shard and its queues. The functions here that are given a shard or a
+ * queue rely on their caller to hold it, but for shard_wake. */
 static struct shard {
     struct lock lock;
-    size_t bucket_count; /* a power of two, or 0 */
+    size_t bucket_count; /* This is a power of two, or 0. */
     struct address_queue **buckets;
     struct address_queue *spare;
 } __attribute__((aligned(32))) shards[1 << ADDRESS_SHARD_BITS];
 
-/* How many queues each shard has. A waiter raises its count with a read-modify-write before it
- * tests its condition, and a waker reads it after changing the condition, so one sees the other. */
+/* This counts each shard's queues, and changes under the shard's lock. A waiter raises its count
+ * with a read-modify-write before it tests its condition, and a waker reads it after changing the
+ * condition, so one sees the other. */
 uint32_t address_queues[1 << ADDRESS_SHARD_BITS];
 
-/* For each shard, the address that a signal handler wants woken; or the shard's own, for several.
- */
+/* Each slot has the address that a signal handler wants woken in that shard, or the shard's own
+ * address if there are several. The slots are atomic, and no lock guards them. */
 static const void *deferred[count_of(shards)];
 
 static struct shard *shard_of(const void *address)
@@ -55,7 +57,7 @@ static void queue_free(struct shard *shard, struct address_queue **at)
         shard->spare = queue;
 }
 
-/* Where the address's queue is linked, or the end of its chain. The shard has buckets. */
+/* Returns the link to the address's queue, or the end of its chain. The shard must have buckets. */
 static struct address_queue **queue_find(struct shard *shard, const void *address)
 {
     struct address_queue **at = bucket_of(shard, address);
@@ -199,18 +201,18 @@ int address_requeue(const void *from, const void *to, int count)
     spin_t *high = source == target ? NULL : lock_take(&max_of(source, target)->lock, holder);
     /* Finding a queue frees the empty ones on the way, so the one that may be empty comes last. */
     struct address_queue *old = *queue_find(source, from);
-    struct address_queue *new = old && old->queue.first ? queue_obtain(target, to) : NULL;
+    struct address_queue *fresh = old && old->queue.first ? queue_obtain(target, to) : NULL;
     int moved = 0;
-    for (; new &&moved < count && old->queue.first; moved++) {
+    for (; fresh && moved < count && old->queue.first; moved++) {
         struct waiter *waiter = waiter_of(old->queue.first);
         list_remove(&old->queue, &waiter->link);
-        wait_enlist(&new->queue, target > source ? high : low, waiter, waiter->data);
+        wait_enlist(&fresh->queue, target > source ? high : low, waiter, waiter->data);
     }
     if (high)
         spin_drop(high);
     spin_drop(low);
-    /* Without memory, waking them is the safe thing. */
-    return old && !new ? address_wake(from, ADDRESS_ANY, count) : moved;
+    /* If there is no memory for the new queue, the waiters are woken instead. */
+    return old && !fresh ? address_wake(from, ADDRESS_ANY, count) : moved;
 }
 
 void address_table_abandon(void)
@@ -219,7 +221,8 @@ void address_table_abandon(void)
     memset(address_queues, 0, sizeof address_queues);
 }
 
-/* With `marked`, it passes over the addresses whose oldest waiter has the mask ADDRESS_ANY. */
+/* Takes the shard's lock and wakes its waiters. With `marked`, it passes over the addresses whose
+ * oldest waiter has the mask ADDRESS_ANY. */
 static void shard_wake(struct shard *shard, uint32_t mask, bool marked)
 {
     env_t *env = env_peek();

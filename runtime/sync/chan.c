@@ -63,7 +63,7 @@ INLINE struct list *queue_for(co_chan_t *chan, bool sending)
     return sending ? &chan->senders : &chan->receivers.waiters;
 }
 
-/* Under the lock, which it releases unless it returns EAGAIN. */
+/* The caller holds the channel's lock as `held`. This drops it, unless it returns EAGAIN. */
 INLINE int transfer(env_t *env, co_chan_t *chan, spin_t *held, bool sending, void *element)
 {
     if (unlikely(chan->closed) && (sending || !chan->count))
@@ -93,7 +93,8 @@ INLINE const char *name_for(bool sending)
     return sending ? "channel send" : "channel receive";
 }
 
-/* The peer cannot reach an element on a shared stack, so it waits in the scratch space. */
+/* The peer cannot reach an element on a shared stack, so a copy waits in the scratch space. This
+ * drops the channel's lock, `held`. */
 static NOINLINE int wait_with_copy(env_t *env, co_chan_t *chan, spin_t *held, bool sending,
                                    void *element, int64_t deadline)
 {
@@ -109,50 +110,43 @@ static NOINLINE int wait_with_copy(env_t *env, co_chan_t *chan, spin_t *held, bo
     return error;
 }
 
-/* Under the lock, which it releases. */
-INLINE int operate(env_t *env, co_chan_t *chan, spin_t *held, bool sending, void *element,
-                   co_time_t timeout)
+/* `held` is the channel's lock if the caller has taken it, or NULL. This drops it. */
+INLINE int transfer_or_wait(co_chan_t *chan, void *element, co_time_t timeout, spin_t *held,
+                            bool sending)
 {
+    env_t *env = env_peek();
+    if (!held) {
+        if (unlikely(!chan || !(env = env_get())))
+            return chan ? ENOMEM : EINVAL;
+        held = waitq_lock(env, &chan->receivers);
+    }
     if (unlikely(sending && !element && chan->element_size))
         return object_leave(held, EINVAL);
     int error = transfer(env, chan, held, sending, element);
     if (error != EAGAIN)
         return error;
+    int64_t deadline = deadline_after(timeout);
     if (unlikely(routine_stack_hides(env->current, element)))
-        return wait_with_copy(env, chan, held, sending, element, deadline_after(timeout));
-    return wait_on(env, queue_for(chan, sending), held, name_for(sending), deadline_after(timeout),
-                   element);
+        return wait_with_copy(env, chan, held, sending, element, deadline);
+    return wait_on(env, queue_for(chan, sending), held, name_for(sending), deadline, element);
 }
 
-static NOINLINE int send_slow(co_chan_t *chan, void *element, co_time_t timeout, spin_t *biased)
+static NOINLINE int send_slow(co_chan_t *chan, void *element, co_time_t timeout, spin_t *held)
 {
-    if (biased)
-        return operate(env_peek(), chan, biased, true, element, timeout);
-    OBJECT_ENTER(chan);
-    return operate(env, chan, held, true, element, timeout);
+    return transfer_or_wait(chan, element, timeout, held, true);
 }
 
-static NOINLINE int recv_slow(co_chan_t *chan, void *element, co_time_t timeout, spin_t *biased)
+static NOINLINE int recv_slow(co_chan_t *chan, void *element, co_time_t timeout, spin_t *held)
 {
-    if (biased)
-        return operate(env_peek(), chan, biased, false, element, timeout);
-    OBJECT_ENTER(chan);
-    return operate(env, chan, held, false, element, timeout);
+    return transfer_or_wait(chan, element, timeout, held, false);
 }
 
-/* The channel's lock if it is biased to this thread, or NULL. */
-INLINE spin_t *lock_if_biased(const env_t *env, co_chan_t *chan)
-{
-    bool taken =
-        likely(env) && likely(chan) && lock_take_biased(&chan->receivers.lock, env->holder);
-    return taken ? &chan->receivers.lock.busy : NULL;
-}
-
-/* Handing a word to a neighbour, and waiting for one, make no call and so save no register. */
-INLINE int operate_fast(co_chan_t *chan, bool sending, void *element, co_time_t timeout)
+/* On an empty channel, handing a word to a coroutine of this thread makes no call and so saves no
+ * register. The same goes for waiting without a timeout. */
+INLINE int operate(co_chan_t *chan, bool sending, void *element, co_time_t timeout)
 {
     env_t *env = env_peek();
-    spin_t *held = lock_if_biased(env, chan);
+    spin_t *held = object_lock_fast(env, chan) ? &chan->receivers.lock.busy : NULL;
     if (likely(held && element && !chan->count && !chan->closed)) {
         struct list *peers = queue_for(chan, !sending);
         void *theirs = peers->first ? waiter_of(peers->first)->data : NULL;
@@ -170,12 +164,12 @@ INLINE int operate_fast(co_chan_t *chan, bool sending, void *element, co_time_t 
 
 int co_chan_send(co_chan_t *chan, const void *element, co_time_t timeout)
 {
-    return operate_fast(chan, true, (void *)element, timeout);
+    return operate(chan, true, (void *)element, timeout);
 }
 
 int co_chan_recv(co_chan_t *chan, void *element, co_time_t timeout)
 {
-    return operate_fast(chan, false, element, timeout);
+    return operate(chan, false, element, timeout);
 }
 
 int co_chan_close(co_chan_t *chan)

@@ -15,36 +15,33 @@ int co_cond_free(stCoCond_t *cond)
     return object_free(cond, sizeof *cond, NULL);
 }
 
-static NOINLINE int signal_slow(stCoCond_t *cond)
+static NOINLINE int cond_wake(stCoCond_t *cond, void (*wake)(env_t *, struct list *, spin_t *, int))
 {
     if (!cond)
         return EINVAL;
     env_t *env = env_peek();
-    waitq_wake_one(env, &cond->queue.waiters, waitq_lock(env, &cond->queue), 0);
+    wake(env, &cond->queue.waiters, waitq_lock(env, &cond->queue), 0);
     return 0;
 }
 
+/* A signal to a waiter on this thread makes no call, and so saves no register. */
 int co_cond_signal(stCoCond_t *cond)
 {
     env_t *env = env_peek();
-    if (unlikely(!cond || !env || !lock_take_biased(&cond->queue.lock, env->holder)))
-        return signal_slow(cond);
+    if (unlikely(!object_lock_fast(env, cond)))
+        return cond_wake(cond, waitq_wake_one);
     struct link *first = cond->queue.waiters.first;
     bool done = !first || waiter_wake_fast(env, &cond->queue.waiters, waiter_of(first));
     spin_drop(&cond->queue.lock.busy);
-    return likely(done) ? 0 : signal_slow(cond);
+    return likely(done) ? 0 : cond_wake(cond, waitq_wake_one);
 }
 
 int co_cond_broadcast(stCoCond_t *cond)
 {
-    if (!cond)
-        return EINVAL;
-    env_t *env = env_peek();
-    waitq_wake_all(env, &cond->queue.waiters, waitq_lock(env, &cond->queue), 0);
-    return 0;
+    return cond_wake(cond, waitq_wake_all);
 }
 
-static NOINLINE int timedwait_slow(stCoCond_t *cond, int timeout_ms)
+static NOINLINE int cond_wait(stCoCond_t *cond, int timeout_ms)
 {
     int64_t deadline = timeout_ms > 0 ? deadline_after(timeout_ms * MILLISECOND) : NEVER;
     OBJECT_ENTER(cond);
@@ -55,8 +52,8 @@ int co_cond_timedwait(stCoCond_t *cond, int timeout_ms)
 {
     env_t *env = env_peek();
     if (unlikely(timeout_ms > 0) || unlikely(!env) || !wait_is_plain(env->current) ||
-        unlikely(!cond) || !lock_take_biased(&cond->queue.lock, env->holder))
-        return timedwait_slow(cond, timeout_ms);
+        !object_lock_fast(env, cond))
+        return cond_wait(cond, timeout_ms);
     return wait_on_fast(env, &cond->queue.waiters, &cond->queue.lock.busy, "cond", NULL);
 }
 
@@ -67,15 +64,8 @@ int co_cond_wait(stCoCond_t *cond, co_mutex_t *mutex, co_time_t timeout)
     routine_t *co = routine_peek();
     if (!co || !mutex_is_held_by(mutex, co))
         return EPERM;
-    env_t *env = co->env;
-    int error = wait_begin(env, "cond", deadline_after(timeout));
-    if (error)
-        return error;
-    spin_t *held = waitq_lock(env, &cond->queue);
-    wait_enlist(&cond->queue.waiters, held, &co->wait->own, NULL);
-    spin_drop(held);
-    mutex_lend(mutex, co);
-    error = wait_switch(env);
-    mutex_take_back(mutex, co);
-    return error;
+    int64_t deadline = deadline_after(timeout);
+    spin_t *held = waitq_lock(co->env, &cond->queue);
+    int error = wait_in(co->env, &cond->queue.waiters, held, "cond", deadline, NULL);
+    return error ? error : mutex_park_unlocked(mutex, co->env);
 }

@@ -1,11 +1,12 @@
-/* The semaphore and the wait group: a count and a queue. */
+/* A semaphore and a wait group are each a count and a queue. The queue's lock guards every field.
+ */
 #include "sync/object.h"
 
 #include <limits.h>
 
 struct co_sem {
     struct waitq queue;
-    unsigned count; /* 0 while anyone waits: a unit goes straight to the oldest waiter */
+    unsigned count; /* This is 0 while anyone waits: a unit goes straight to the oldest waiter. */
     /* A waiter that has been granted a unit gives it back if it is released before it runs. So
      * after co_sem_free, the last such waiter frees the memory. */
     unsigned grants;

@@ -2,17 +2,19 @@
 
 #include "base/pool.h"
 
-/* An object that was freed while it still had waiters whose wait had ended for another reason.
- * Their own threads take them out, and may not be in their loops for a long time. */
-struct remains {
-    struct remains *next;
+/* A zombie is an object that was freed while its queues still had waiters whose wait had ended for
+ * another reason. Only their own threads take them out, which may be much later. */
+struct zombie {
+    struct zombie *next;
     struct waitq *object;
     struct list *more;
     size_t size;
 };
 
-static struct remains *all_remains;
+/* No lock guards this list: a thread pushes one zombie, or takes them all, atomically. */
+static struct zombie *zombies;
 
+/* An object is EMPTYING if all the waiters in its queues have been claimed. */
 enum occupancy { EMPTY, EMPTYING, AWAITED };
 
 static enum occupancy occupancy_of(struct waitq *object, struct list *more)
@@ -24,23 +26,23 @@ static enum occupancy occupancy_of(struct waitq *object, struct list *more)
     return awaited ? AWAITED : empty ? EMPTY : EMPTYING;
 }
 
-static void remains_keep(struct remains *remains)
+static void zombie_keep(struct zombie *zombie)
 {
-    struct remains *newest = load_relaxed(&all_remains);
+    struct zombie *newest = load_relaxed(&zombies);
     do
-        remains->next = newest;
-    while (!compare_swap(&all_remains, &newest, remains));
+        zombie->next = newest;
+    while (!compare_swap(&zombies, &newest, zombie));
 }
 
-static void remains_sweep(void)
+static void zombie_sweep(void)
 {
-    for (struct remains *at = exchange(&all_remains, NULL), *next; at; at = next) {
+    for (struct zombie *at = exchange(&zombies, NULL), *next; at; at = next) {
         next = at->next;
         if (occupancy_of(at->object, at->more) == EMPTY) {
             pool_free(at->object, at->size);
             pool_free(at, sizeof *at);
         } else {
-            remains_keep(at);
+            zombie_keep(at);
         }
     }
 }
@@ -57,15 +59,15 @@ int object_free(void *object, size_t size, struct list *more)
 {
     if (!object)
         return EINVAL;
-    if (unlikely(load_relaxed(&all_remains)))
-        remains_sweep();
+    if (unlikely(load_relaxed(&zombies)))
+        zombie_sweep();
     enum occupancy occupancy = occupancy_of(object, more);
     if (occupancy == EMPTY)
         pool_free(object, size);
-    struct remains *remains = occupancy == EMPTYING ? pool_alloc(sizeof *remains) : NULL;
-    if (remains) {
-        *remains = (struct remains){NULL, object, more, size};
-        remains_keep(remains);
+    struct zombie *zombie = occupancy == EMPTYING ? pool_alloc(sizeof *zombie) : NULL;
+    if (zombie) {
+        *zombie = (struct zombie){NULL, object, more, size};
+        zombie_keep(zombie);
     }
-    return occupancy == EMPTY || remains ? 0 : EBUSY;
+    return occupancy == EMPTY || zombie ? 0 : EBUSY;
 }

@@ -1,18 +1,24 @@
-/* What the objects in sync/ have in common: each starts with a waitq, whose lock guards it all. */
+/* Each object in sync/ starts with a waitq, whose lock guards the whole object. */
 #ifndef SYNC_OBJECT_H
 #define SYNC_OBJECT_H
 
 #include "core/wait.h"
 
-#include <errno.h>
-
-/* Zeroed. Sets errno on failure. */
+/* Returns a zeroed object, or sets errno and returns NULL. */
 void *object_new(size_t size);
 
-/* `more` is the object's second queue, or NULL. Returns 0, EINVAL or EBUSY. */
+/* Frees an object that nobody waits on, and takes its lock to tell. `more` is the object's second
+ * queue, or NULL. Returns 0, EINVAL or EBUSY. */
 int object_free(void *object, size_t size, struct list *more);
 
-/* Declares `env`, and `held` for the object's lock; or returns an error. */
+/* Takes the object's lock if it is biased to this thread. Either argument may be NULL. */
+INLINE bool object_lock_fast(const env_t *env, void *object)
+{
+    return likely(env) && likely(object) &&
+           lock_take_biased(&((struct waitq *)object)->lock, env->holder);
+}
+
+/* Declares `env`, and takes the object's lock as `held`. On an error it returns from the caller. */
 #define OBJECT_ENTER(object)                                                                       \
     if (unlikely(!(object)))                                                                       \
         return EINVAL;                                                                             \
@@ -27,8 +33,9 @@ INLINE int object_leave(spin_t *held, int result)
     return result;
 }
 
-/* wait_on, for a waiter who is handed something when it is woken. If it is released before it can
- * run, give_back(co, queue) is called; co->ctx.result is then 0 if it had been woken. */
+/* This is wait_on for a waiter that is granted something when it is woken. It drops the object's
+ * lock, `held`. If the waiter is released before it can run, give_back(co, queue) is called with no
+ * lock held, and co->ctx.result is then 0 if the waiter had been woken. */
 static inline int wait_for_grant(env_t *env, struct waitq *queue, spin_t *held, const char *what,
                                  co_time_t timeout, void *data, cleanup_fn *give_back)
 {

@@ -1,18 +1,18 @@
-/* The rwlock, and the mutex, which is an rwlock that is only ever taken for writing. Unlocking
- * hands the lock straight to the oldest waiters, so nobody can barge. */
+/* A mutex is an rwlock that is only ever taken for writing. Unlocking hands the rwlock straight to
+ * the oldest waiters, so nobody can barge. Every `held` in this file is the lock of `queue`. */
 #include "sync/rwlock.h"
 
 #include "sync/object.h"
 
 struct co_rwlock {
-    struct waitq queue; /* a waiter's data is WRITER or NULL */
+    struct waitq queue; /* Its lock guards the fields below. A waiter's data is WRITER or NULL. */
     size_t holders;
-    size_t contenders; /* waiting, or on their way out after giving up */
+    size_t contenders; /* These are waiting, or on their way out after giving up. */
     routine_t *writer;
-    uint32_t writer_version; /* its slot may be reused while the lock is still held */
-    /* How many have let go of a mutex for co_cond_wait and not taken it back; its holder changes
-     * this. `deserters` of them were released and never will; the queue's lock guards that. */
-    uint32_t returners, deserters;
+    uint32_t writer_version; /* The writer's slot may be reused while it holds the rwlock. */
+    /* `cond_waiters` have let go of a mutex in co_cond_wait and not taken it back; the mutex itself
+     * guards that count. `cond_waiters_gone` of them were released and never will. */
+    uint32_t cond_waiters, cond_waiters_gone;
 };
 
 struct co_mutex {
@@ -41,7 +41,7 @@ INLINE void take(co_rwlock_t *lock, routine_t *co, const void *mode)
     }
 }
 
-/* Hands the lock to those at the front who can have it, and releases `held`. */
+/* Hands the rwlock to the waiters at the front who can have it, and drops `held`. */
 static void grant(env_t *env, co_rwlock_t *lock, spin_t *held)
 {
     struct woken woken = {0};
@@ -85,8 +85,9 @@ static void give_back(routine_t *co, void *arg)
 }
 
 /* A queue between threads feeds itself: each hand-over takes so long that the last holder is back
- * before it is done. So while nobody waits, it pays to outlast a holder that is running. */
-static spin_t *outlast_holder(env_t *env, co_rwlock_t *lock, spin_t *held)
+ * before it is done. So while nobody waits, this spins for a holder that is running. It drops
+ * `held` meanwhile, and returns with the queue's lock taken again. */
+static spin_t *spin_for_writer(env_t *env, co_rwlock_t *lock, spin_t *held)
 {
     routine_t *writer = lock->writer;
     if (!writer || lock->contenders || load_relaxed(&writer->env) == env)
@@ -112,7 +113,7 @@ static NOINLINE int contend(env_t *env, co_rwlock_t *lock, spin_t *held, void *m
     if (is_writer(lock, co))
         return object_leave(held, EDEADLK);
     if (timeout)
-        held = outlast_holder(env, lock, held);
+        held = spin_for_writer(env, lock, held);
     if (can_take(lock, mode) && !waitq_peek(&lock->queue.waiters, NULL)) {
         take(lock, co, mode);
         return object_leave(held, 0);
@@ -141,7 +142,7 @@ co_rwlock_t *co_rwlock_alloc(void)
 int co_rwlock_free(co_rwlock_t *lock)
 {
     OBJECT_ENTER(lock);
-    bool busy = lock->holders || lock->contenders || lock->returners != lock->deserters;
+    bool busy = lock->holders || lock->contenders || lock->cond_waiters != lock->cond_waiters_gone;
     spin_drop(held);
     return busy ? EBUSY : object_free(lock, sizeof *lock, NULL);
 }
@@ -190,28 +191,27 @@ bool mutex_is_held_by(const co_mutex_t *mutex, const routine_t *co)
     return is_writer(&mutex->lock, co);
 }
 
-static void mutex_desert(routine_t *co, void *arg)
+static void cond_waiter_abandon(routine_t *co, void *arg)
 {
     co_rwlock_t *lock = arg;
     spin_t *held = waitq_lock(co->env, &lock->queue);
-    lock->deserters++;
+    lock->cond_waiters_gone++;
     spin_drop(held);
 }
 
-void mutex_lend(co_mutex_t *mutex, routine_t *co)
+int mutex_park_unlocked(co_mutex_t *mutex, env_t *env)
 {
-    cleanup_push(co, mutex_desert, mutex);
-    mutex->lock.returners++;
+    routine_t *co = env->current;
+    cleanup_push(co, cond_waiter_abandon, mutex);
+    mutex->lock.cond_waiters++;
     co_mutex_unlock(mutex);
-}
-
-void mutex_take_back(co_mutex_t *mutex, routine_t *co)
-{
+    int error = wait_switch(env);
     bool shielded = co_shield(true);
-    /* co_resume can end the wait. */
+    /* co_resume can end the wait for the mutex. */
     while (co_mutex_lock(mutex, CO_FOREVER) == ETIMEDOUT)
         continue;
     co_shield(shielded);
-    mutex->lock.returners--;
+    mutex->lock.cond_waiters--;
     cleanup_pop(co);
+    return error;
 }

@@ -5,7 +5,6 @@
 #include "core/wait.h"
 #include "sync/chan.h"
 
-#include <errno.h>
 #include <string.h>
 
 static bool on_channel(const co_case_t *one)
@@ -65,7 +64,7 @@ static int cases_try(env_t *env, const co_case_t *cases, int *order, int count, 
     return EAGAIN;
 }
 
-/* The bytes of an element that must wait off the shared stack. */
+/* Returns the size of an element that must wait off the shared stack, or else 0. */
 static size_t hidden_size(const routine_t *co, const co_case_t *one)
 {
     return on_channel(one) && routine_stack_hides(co, one->element) ? one->chan->element_size : 0;
@@ -89,7 +88,7 @@ static bool cases_enlist(env_t *env, const co_case_t *cases, int count, struct w
     return true;
 }
 
-/* EAGAIN means that the cases must be tried again. */
+/* The result EAGAIN means that the cases must be tried again. */
 static int cases_wait(routine_t *co, const co_case_t *cases, int count, struct waiter *waiters,
                       int64_t deadline, int *chosen)
 {

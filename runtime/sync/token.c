@@ -1,10 +1,9 @@
 /* A token is a coroutine's slot and the value of its `token` word while the token is live. The
- * word's low bits are its phase; the rest count up, also from one user of the slot to the next. */
+ * word's low bits are its phase; the rest count up, also from one user of the slot to the next. The
+ * word is atomic, and no lock guards it. */
 #include "core/table.h"
 #include "core/wait.h"
 #include "sync/address.h"
-
-#include <errno.h>
 
 enum { SPENT, LIVE, WOKEN, PHASES = 4 };
 
@@ -30,7 +29,7 @@ int co_suspend(co_token_t token, co_time_t timeout)
         return ESRCH;
     int64_t deadline = deadline_after(timeout);
     int error = 0;
-    /* The waker of an earlier token may be late, and wake us for nothing. */
+    /* The waker of an earlier token may be late, and wake this coroutine for nothing. */
     while ((!error || error == EAGAIN) && load_ordered(&co->token) == live)
         error = address_wait(co->env, &co->token, live, ADDRESS_ANY, "token", deadline);
     return exchange(&co->token, live - LIVE + SPENT) == woken ? 0 : error;

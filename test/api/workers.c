@@ -3,6 +3,8 @@
 
 #include <sched.h>
 #include <stdatomic.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
 
 static co_workers_t *workers;
 static atomic_int counted;
@@ -56,6 +58,36 @@ TEST(zero_workers_means_one_for_each_usable_cpu)
         CPU_SET(sched_getcpu(), &cpus);
         EXPECT_OK(sched_setaffinity(0, sizeof cpus, &cpus));
     }
+}
+
+static void put_file(const char *path, const char *text)
+{
+    FILE *file = fopen(path, "w");
+    EXPECT(file && fputs(text, file) >= 0 && fclose(file) == 0);
+}
+
+/* The test has a mount namespace of its own, with the files of both versions of cgroups. */
+NATIVE_TEST(zero_workers_heeds_the_quota_of_the_cgroup)
+{
+    cpu_set_t cpus;
+    EXPECT_OK(sched_getaffinity(0, sizeof cpus, &cpus));
+    skip_unless(CPU_COUNT(&cpus) > 1, "two CPUs");
+    char uid_map[32], gid_map[32];
+    (void)snprintf(uid_map, sizeof uid_map, "0 %u 1", geteuid());
+    (void)snprintf(gid_map, sizeof gid_map, "0 %u 1", getegid());
+    skip_unless(!unshare(CLONE_NEWUSER | CLONE_NEWNS) &&
+                    !mount("none", "/sys/fs/cgroup", "tmpfs", 0, NULL),
+                "a mount namespace");
+    put_file("/proc/self/setgroups", "deny");
+    put_file("/proc/self/uid_map", uid_map);
+    put_file("/proc/self/gid_map", gid_map);
+    EXPECT_OK(mkdir("/sys/fs/cgroup/cpu", 0700));
+    put_file("/sys/fs/cgroup/cpu.max", "50000 100000\n");
+    put_file("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "50000\n");
+    put_file("/sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
+    workers = start_workers(0);
+    EXPECT_EQ(co_workers_count(workers), 1);
+    EXPECT_OK(co_workers_destroy(workers));
 }
 
 static void announce(int worker, void *seen)
