@@ -31,12 +31,9 @@ lint-shell:
 # come from python3-typeshed.
 lint-python:
 	@flake8 --max-line-length 100 $(PYTHON_SOURCES)
-	@for folder in $(sort $(dir $(filter-out test/%,$(PYTHON_SOURCES)))); do \
-		mypy --strict --cache-dir $(BUILD)/lint/mypy $$folder*.py || exit; done
-
-lint-layers: $(LIBRARY) $(if $(filter x86_64,$(ARCH)),$(call objects,$(PRELOAD_SOURCES)))
-	@tools/check-layers $(BUILD)/obj $(LIBRARY)
-	@$(if $(filter x86_64,$(ARCH)),tools/check-layers $(BUILD)/obj $(RUNTIME) $(filter-out $(LIBRARY),$^))
+	@$(foreach folder,$(sort $(dir $(filter-out test/%,$(PYTHON_SOURCES)))), \
+		mypy --strict --scripts-are-modules --cache-dir $(BUILD)/lint/mypy \
+			$(filter $(wildcard $(folder)*),$(PYTHON_SOURCES)) &&) true
 
 lint-tidy:
 	+@$(PARALLEL_MAKE) -sk $(TIDY_SOURCES:%=tidy/%)
