@@ -1,4 +1,5 @@
-/* Creating, resuming, yielding and releasing: the call stack of coroutines. */
+/* These calls create, resume, yield and release coroutines, and so keep the thread's call stack of
+ * them. */
 #include "co_routine.h"
 
 #include "base/log.h"
@@ -74,7 +75,7 @@ int co_create(stCoRoutine_t **out, const stCoRoutineAttr_t *attr, pfn_co_routine
     return create_finish(out, co, fn, arg);
 }
 
-/* What keeps this thread from touching `co`, or NULL. */
+/* Returns what keeps this thread from touching `co`, or NULL. */
 static const char *routine_problem(const env_t *env, const routine_t *co)
 {
     if (!co)
@@ -153,6 +154,12 @@ static NOINLINE bool routine_stop(const char *call, env_t *env, routine_t *co)
     return !problem;
 }
 
+static NOINLINE void release_slow(env_t *env, routine_t *co)
+{
+    if (routine_stop("co_release", env, co))
+        routine_free(env, co);
+}
+
 void co_release(stCoRoutine_t *co)
 {
     env_t *env = env_peek();
@@ -162,8 +169,8 @@ void co_release(stCoRoutine_t *co)
         likely(!(co->flags & ROUTINE_TASK)) && likely(!co->wait) && routine_is_plain(env, co)) {
         routine_strip_fast(env, co);
         table_free(env, co);
-    } else if (routine_stop("co_release", env, co)) {
-        routine_free(env, co);
+    } else {
+        release_slow(env, co);
     }
 }
 

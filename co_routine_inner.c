@@ -1,4 +1,4 @@
-/* The functions of co_routine_inner.h, under the names that C++ gives them. */
+/* These are the functions of co_routine_inner.h, under the names that C++ gives them. */
 #include "co_routine_inner.h"
 
 #include "base/sys.h"

@@ -12,7 +12,8 @@ WEAK void __lsan_unregister_root_region(const void *memory, size_t size);
 
 enum { RED_ZONE = 128, BYTES_PER_SHADOW_BYTE = 8 };
 
-/* valgrind's client requests. Their numbers and the marker instructions are its stable ABI. */
+/* These are valgrind's client requests. Their numbers and the marker instructions are its stable
+ * ABI. */
 enum {
     VALGRIND_RUNNING = 0x1001,
     VALGRIND_STACK_REGISTER = 0x1501,

@@ -1,4 +1,4 @@
-/* What every assembly file needs. Include it first. */
+/* Every assembly file includes this first. */
 #ifndef BASE_ASM_H
 #define BASE_ASM_H
 // clang-format off

@@ -8,7 +8,7 @@
 #include <time.h>
 
 #define NEVER INT64_MAX
-/* A deadline that has passed, known without reading the clock. */
+/* This deadline is known to have passed, without a look at the clock. */
 #define AT_ONCE 0
 #define MICROSECOND 1000LL
 #define MILLISECOND 1000000LL
@@ -32,10 +32,10 @@ INLINE struct timespec timespec_from_ns(int64_t ns)
 
 typedef int clock_reader(clockid_t clock, struct timespec *now);
 
-/* libc's own clock_gettime. Timers are the kernel's, so they cannot follow a library such as
- * libfaketime that replaces it. */
+/* This is libc's own clock_gettime. Timers are the kernel's, so they cannot follow a library such
+ * as libfaketime that replaces it. */
 extern INTERNAL clock_reader *clock_of_kernel;
-/* The clock_gettime that the absolute times in calls go by, or NULL for the kernel's. */
+/* This is the clock_gettime that the absolute times in calls go by, or NULL for the kernel's. */
 extern INTERNAL clock_reader *clock_of_program;
 
 INLINE int64_t clock_read_with(clock_reader *reader, clockid_t clock)
@@ -64,7 +64,7 @@ INLINE int64_t deadline_after(int64_t timeout)
     return __builtin_add_overflow(clock_now(), timeout, &deadline) ? NEVER : deadline;
 }
 
-/* The deadline for a caller's absolute time on any clock, as that clock stands now. */
+/* Returns the deadline for a caller's absolute time on any clock, as that clock stands now. */
 int64_t deadline_at(clockid_t clock, const struct timespec *time);
 
 static inline bool deadline_passed(int64_t deadline)

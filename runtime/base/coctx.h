@@ -1,5 +1,5 @@
-/* A suspended flow of control: what the ABI says that a call preserves. coctx_swap.S has the code.
- */
+/* A context is a suspended flow of control. It holds what the ABI says that a call preserves.
+ * coctx_swap.S has the code. */
 #ifndef BASE_COCTX_H
 #define BASE_COCTX_H
 
@@ -17,8 +17,8 @@
 struct coctx {
     char *sp;
     void (*ip)(void);
-    void (*entry)(void *); /* rbx or x19 */
-    void *arg;             /* rbp or x20 */
+    void (*entry)(void *); /* This is rbx or x19. */
+    void *arg;             /* This is rbp or x20. */
 #ifdef __x86_64__
     uint64_t r12_to_r15[4];
     uint32_t mxcsr;
@@ -27,8 +27,8 @@ struct coctx {
     uint64_t x21_to_x29[9], d8_to_d15[8];
     uint64_t fpcr;
 #endif
-    int result __attribute__((aligned(8))); /* what coctx_swap returns in this context */
-    int error;                              /* its errno */
+    int result __attribute__((aligned(8))); /* coctx_swap returns this in the context. */
+    int error;                              /* This is the context's errno. */
 };
 _Static_assert(offsetof(struct coctx, result) == COCTX_RESULT, "coctx_swap.S knows the layout");
 
@@ -36,12 +36,12 @@ _Static_assert(offsetof(struct coctx, result) == COCTX_RESULT, "coctx_swap.S kno
  * processor mispredicts the return of every frame that is still open. */
 int coctx_swap(struct coctx *from, const struct coctx *to);
 
-/* The same, but leaves by a return. For deep callers: if `to` was suspended in the same chain of
- * calls, every return is predicted. */
+/* Does the same, but leaves by a return. For deep callers: if `to` was suspended in the same chain
+ * of calls, every return is predicted. */
 int coctx_swap_balanced(struct coctx *from, const struct coctx *to);
 
-/* Like coctx_swap, but calls between(to) once `from` has been saved: on the stack at `sp`, or with
- * NULL on the present one. */
+/* Does what coctx_swap does, but calls between(to) once `from` has been saved: on the stack at
+ * `sp`, or with NULL on the present one. */
 int coctx_swap_via(struct coctx *from, struct coctx *to, void (*between)(struct coctx *), void *sp);
 
 /* Continues the context `to`, and saves nothing. It has the type of a coroutine's function. */

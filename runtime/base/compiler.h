@@ -10,7 +10,8 @@
 #define INLINE static inline __attribute__((always_inline))
 #define NOINLINE __attribute__((noinline))
 #define COLD __attribute__((cold, noinline))
-/* For a signal handler that ThreadSanitizer does not know of, and the fields of libc's locks. */
+/* This marks a signal handler that ThreadSanitizer does not know of, or a reader of the fields of
+ * libc's locks. */
 #define NO_TSAN __attribute__((no_sanitize("thread")))
 #define EXPORT __attribute__((visibility("default")))
 /* Lets other files reach a variable directly, not through the global offset table. */
@@ -23,7 +24,7 @@
 #define min_of(a, b) ((a) < (b) ? (a) : (b))
 #define max_of(a, b) ((a) > (b) ? (a) : (b))
 
-/* Atomics on plain fields, so that an object can be set up with plain stores. */
+/* These atomics work on plain fields, so that an object can be set up with plain stores. */
 #define load_relaxed(p) __atomic_load_n(p, __ATOMIC_RELAXED)
 #define load_acquire(p) __atomic_load_n(p, __ATOMIC_ACQUIRE)
 #define load_ordered(p) __atomic_load_n(p, __ATOMIC_SEQ_CST)
@@ -37,7 +38,7 @@
 #define compare_swap(p, expected, v)                                                               \
     __atomic_compare_exchange_n(p, expected, v, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST)
 #define compiler_fence() __atomic_signal_fence(__ATOMIC_SEQ_CST)
-/* For a counter that one thread writes and others read. */
+/* Adds to a counter that one thread writes and others read. */
 #define counter_add(p, n) store_relaxed(p, *(p) + (n))
 
 #if defined(__has_feature)
@@ -49,7 +50,7 @@
 #define UNDER_TSAN 1
 #endif
 
-/* counter_add(counter, 1) as one instruction, where the compiler would use three. */
+/* Does counter_add(counter, 1) as one instruction, where the compiler would use three. */
 INLINE void counter_step(uint64_t *counter) // NOLINT(readability-non-const-parameter)
 {
 #if defined(__x86_64__) && !defined(UNDER_TSAN)
@@ -64,7 +65,7 @@ INLINE size_t round_up(size_t size, size_t power_of_two)
     return (size + power_of_two - 1) & ~(power_of_two - 1);
 }
 
-/* The smallest n with 2^n >= value, for value >= 2. */
+/* Returns the smallest n with 2^n >= value, for value >= 2. */
 INLINE unsigned log2_ceiling(size_t value)
 {
     return 64 - __builtin_clzl(value - 1);

@@ -1,12 +1,12 @@
-/* The only system call instructions of the runtime. The preload library exempts this range from
- * Syscall User Dispatch. base/sys.h has the contracts. */
+/* These are the only system call instructions of the runtime. The preload library exempts this
+ * range from Syscall User Dispatch. base/sys.h has the contracts. */
 #include "base/asm.h"
 #include <asm/errno.h>
 #include <asm/unistd.h>
 
 #if defined(__x86_64__)
 
-/* The number and first five arguments of the struct sys_call at rdi. */
+/* Loads the number and first five arguments of the struct sys_call at rdi. */
 .macro LOAD_CALL
     mov 0(%rdi), %rax
     mov 16(%rdi), %rsi
@@ -40,7 +40,7 @@ LABEL(sys_gate_refuse)
     ret
 END(sys_gate_unless)
 
-/* For assembly. Entered by a jump, it makes the call at rdi and goes on at r12. */
+/* Assembly enters this by a jump. It makes the call at rdi and goes on at r12. */
 FUNCTION(sys_gate_onward)
     .cfi_def_cfa_offset 0
     .cfi_register %rip, %r12

@@ -22,20 +22,23 @@ enum {
 };
 
 struct guard {
-    struct loan *loan; /* NULL while the guard is not in place; changes under memory_lock */
+    /* This is NULL while the guard is not in place. memory_lock guards changes. */
+    struct loan *loan;
     char *low;
     size_t size;
     int protection;
 };
 
-/* The right to have one guard in place. A loan is never freed, so a holder may outlive a guard. */
+/* A loan is the right to have one guard in place. A loan is never freed, so a holder may outlive a
+ * guard. */
 struct loan {
-    struct guard *guard; /* NULL if the loan is vacant; under memory_lock */
+    struct guard *guard; /* This is NULL if the loan is vacant. memory_lock guards it. */
     unsigned holders;
-    bool reused; /* it has been held again since the hand last passed */
+    bool reused; /* It has been held again since the hand last passed. */
 };
 
-/* Under memory_lock. The hand goes round the loans, and takes back one that has not been reused. */
+/* memory_lock guards this. The hand goes round the loans, and takes back one that has not been
+ * reused. */
 static struct {
     struct loan *all;
     size_t count, hand;
@@ -113,7 +116,7 @@ static bool loan_recall(struct loan *loan)
     return !held;
 }
 
-/* Adds a holder to the guard's loan, without the lock. False if the guard has lost it. */
+/* Adds a holder to the guard's loan, without the lock. Returns false if the guard has lost it. */
 static bool loan_rejoin(struct loan *loan, const struct guard *guard)
 {
     fetch_add(&loan->holders, 1);

@@ -1,4 +1,4 @@
-/* Kernel threads of our own: helpers, workers and the watchdog all start here. */
+/* All kernel threads of the library's own start here: helpers, workers and the watchdog. */
 #ifndef BASE_KTHREAD_H
 #define BASE_KTHREAD_H
 

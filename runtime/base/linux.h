@@ -1,6 +1,6 @@
-/* What we use of Linux beyond the headers of 5.10, the oldest that we build with. These numbers and
- * layouts never change, so a binary is the same whichever headers built it. Whether the running
- * kernel has a feature is found out by asking it. */
+/* This is what we use of Linux beyond the headers of 5.10, the oldest that we build with. These
+ * numbers and layouts never change, so a binary is the same whichever headers built it. Whether the
+ * running kernel has a feature is found out by asking it. */
 #ifndef BASE_LINUX_H
 #define BASE_LINUX_H
 
@@ -56,7 +56,7 @@
 #undef CEPH_SUPER_MAGIC
 #define CEPH_SUPER_MAGIC 0x00C36400
 
-/* The flags of io_uring_enter, which <linux/io_uring.h> spells IORING_ENTER_. */
+/* These are the flags of io_uring_enter, which <linux/io_uring.h> spells IORING_ENTER_. */
 enum {
     URING_GETEVENTS = 1 << 0,
     URING_EXT_ARG = 1 << 3,
@@ -65,7 +65,7 @@ enum {
     URING_EXT_ARG_REG = 1 << 6,
 };
 
-/* The kernel's struct io_uring_getevents_arg, which goes with URING_EXT_ARG. */
+/* This is the kernel's struct io_uring_getevents_arg, which goes with URING_EXT_ARG. */
 struct uring_wait_arg {
     uint64_t sigmask;
     uint32_t sigmask_sz, min_wait_usec;

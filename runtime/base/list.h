@@ -1,4 +1,5 @@
-/* An intrusive first-in, first-out list whose head is one pointer, and is empty when zeroed. */
+/* This is an intrusive first-in, first-out list whose head is one pointer, and is empty when
+ * zeroed. */
 #ifndef BASE_LIST_H
 #define BASE_LIST_H
 
@@ -10,7 +11,7 @@ struct link {
 };
 
 struct list {
-    struct link *first; /* may be read without the list's lock, as a hint */
+    struct link *first; /* This may be read without the lock of the list's owner, as a hint. */
 };
 
 INLINE void list_push(struct list *list, struct link *link)

@@ -81,7 +81,7 @@ const void *object_table(const struct object *object, long tag)
 
 struct gnu_hash_table {
     uint32_t bucket_count, first_symbol, filter_words, filter_shift;
-    uint64_t filter[]; /* the buckets follow it, and then the chains */
+    uint64_t filter[]; /* The buckets follow this, and then the chains. */
 };
 
 const Elf64_Sym *object_symbol(const struct object *object, const char *name,

@@ -1,5 +1,5 @@
-/* The executable and the shared libraries, as the loader has mapped them. Nothing here allocates.
- */
+/* An object is the executable or a shared library, as the loader has mapped them. Nothing here
+ * allocates. */
 #ifndef BASE_OBJECT_H
 #define BASE_OBJECT_H
 
@@ -8,8 +8,8 @@
 #include <link.h>
 
 struct object {
-    const char *path; /* empty for the executable */
-    uintptr_t base;   /* what the loader added to the addresses in the file */
+    const char *path; /* This is empty for the executable. */
+    uintptr_t base;   /* The loader added this to the addresses in the file. */
     const Elf64_Phdr *segments;
     size_t segment_count;
 };
@@ -22,7 +22,7 @@ bool object_for_each(bool (*visit)(const struct object *object, void *arg), void
 bool object_at(uintptr_t address, struct object *found);
 struct object object_libc(void);
 
-/* The segment of this type that covers `address`, or NULL. */
+/* Returns the segment of this type that covers `address`, or NULL. */
 const Elf64_Phdr *object_segment_at(const struct object *object, unsigned type, uintptr_t address);
 
 INLINE bool object_contains(const struct object *object, uintptr_t address)
@@ -30,15 +30,16 @@ INLINE bool object_contains(const struct object *object, uintptr_t address)
     return object_segment_at(object, PT_LOAD, address);
 }
 
-/* Where the first segment of this type is mapped, or NULL. */
+/* Returns where the first segment of this type is mapped, or NULL. */
 const void *object_segment(const struct object *object, unsigned type);
 
-/* An entry of the dynamic section, as a number or as the table that it points to. 0 if absent. */
+/* These return an entry of the dynamic section, as a number or as the table that it points to; or 0
+ * if it is absent. */
 uintptr_t object_number(const struct object *object, long tag);
 const void *object_table(const struct object *object, long tag);
 
-/* The first definition of `name` that follows `after`, which may be NULL; or NULL. A name has one
- * definition for each version. The object must have a GNU hash table, as glibc's do. */
+/* Returns the first definition of `name` that follows `after`, which may be NULL; or NULL. A name
+ * has one definition for each version. The object must have a GNU hash table, as glibc's do. */
 const Elf64_Sym *object_symbol(const struct object *object, const char *name,
                                const Elf64_Sym *after);
 

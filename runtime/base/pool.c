@@ -12,7 +12,7 @@
 enum { SLAB_SIZE = 1 << 20, LARGEST = 128 << 10, FINE = 512, CLASSES = FINE / 16 + 4 * 8 };
 
 struct slab {
-    struct link link; /* in its class's list, while it has room */
+    struct link link; /* This links its class's list, while the slab has room. */
     void *free;
     char *unused;
     size_t live;
@@ -20,7 +20,7 @@ struct slab {
 
 static struct list slabs_with_room[CLASSES];
 
-/* Steps of 16 bytes up to FINE, then four steps to each doubling. */
+/* Sizes go in steps of 16 bytes up to FINE, and then in four steps to each doubling. */
 size_t pool_round(size_t size)
 {
     if (size > LARGEST)

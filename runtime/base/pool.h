@@ -1,10 +1,12 @@
-/* The runtime's memory. It is not malloc's, since we can be entered from inside malloc. */
+/* The pool is the runtime's memory, and memory_lock guards it. It is not malloc's, since we can be
+ * entered from inside malloc. */
 #ifndef BASE_POOL_H
 #define BASE_POOL_H
 
 #include <stddef.h>
 
-/* Aligned to 16 bytes, or to 64 if `size` is a multiple of 64. NULL if memory has run out. */
+/* The block is aligned to 16 bytes, or to 64 if `size` is a multiple of 64. Returns NULL if memory
+ * has run out. */
 void *pool_alloc(size_t size);
 void *pool_zalloc(size_t size);
 
@@ -14,7 +16,7 @@ void pool_free(void *memory, size_t size);
 /* Moves the block to a larger one whose new bytes are zero. On failure the old one stays. */
 void *pool_grow(void *memory, size_t old_size, size_t new_size);
 
-/* How many bytes a request for `size` really gets. */
+/* Returns how many bytes a request for `size` really gets. */
 size_t pool_round(size_t size);
 
 #endif

@@ -1,4 +1,5 @@
-/* The definition that one of our hooks hides: libc's, or that of another library in between. */
+/* This file finds the definition that one of our hooks hides: libc's, or that of another library in
+ * between. */
 #ifndef BASE_REAL_H
 #define BASE_REAL_H
 
@@ -9,14 +10,14 @@ struct real_symbol {
     const char *name, *version;
 };
 
-/* NULL if there is none. */
+/* Returns NULL if there is no such definition. */
 void *real_resolve(struct real_symbol *symbol);
 
 /* REAL(read)(fd, buffer, size). A constructor resolves every use, because dlsym is not safe in a
  * signal handler; a hook that is called before that resolves its own. */
 #define REAL(name) REAL_VERSION(name, NULL)
 
-/* Whether a function that REAL gave is libc's own, with no other library in between. */
+/* Returns whether a function that REAL gave is libc's own, with no other library in between. */
 bool real_is_libc(const void *function);
 
 /* Resolves every use of REAL. */

@@ -1,17 +1,17 @@
-/* Locks for a few instructions' work. Nobody parks under one, and whoever needs two takes them in
- * the order of their addresses. */
+/* These locks are for a few instructions' work, and nobody parks under one. docs/architecture.md
+ * gives the order in which they are taken. */
 #ifndef BASE_SPINLOCK_H
 #define BASE_SPINLOCK_H
 
 #include "base/compiler.h"
 
-/* Held when it equals spin_epoch. The child of a fork has a new epoch, which frees the locks of the
- * threads that were left behind. */
+/* A spin lock is held when it equals spin_epoch. The child of a fork has a new epoch, which frees
+ * the locks of the threads that were left behind. */
 typedef uint8_t spin_t;
 extern INTERNAL spin_t spin_epoch;
 
 void spin_contend(spin_t *spin);
-/* One step of waiting for another thread; `*tries` starts at 0. */
+/* Takes one step of waiting for another thread. `*tries` starts at 0. */
 void spin_pause(unsigned *tries);
 
 INLINE void spin_take(spin_t *spin)
@@ -26,7 +26,7 @@ INLINE void spin_drop(spin_t *spin)
     store_release(spin, 0);
 }
 
-/* A biased lock: the first thread to take it pays for no atomic instruction, until a second thread
+/* The first thread to take a biased lock pays for no atomic instruction, until a second thread
  * turns it into a spin lock for good.
  *
  * The owner stores `busy` and then loads `owner`. The second thread stores `owner` and then loads
@@ -38,11 +38,11 @@ struct lock {
 } __attribute__((aligned(8)));
 enum { LOCK_UNOWNED = 0, LOCK_SHARED = 1 };
 
-/* Who takes a lock. */
+/* A holder names the env that takes a lock. */
 typedef uint32_t lock_holder;
-/* A holder that is never given a bias. */
+/* A taker that wants no bias, or has no env, passes this. No lock is ever biased to it. */
 #define LOCK_UNBIASED ((lock_holder)2)
-/* A new holder, or LOCK_UNBIASED if the kernel refuses membarrier. */
+/* Returns a new holder, or LOCK_UNBIASED if the kernel refuses membarrier. */
 lock_holder lock_holder_new(void);
 
 spin_t *lock_take_shared(struct lock *lock, lock_holder holder);
@@ -66,14 +66,14 @@ INLINE spin_t *lock_take(struct lock *lock, lock_holder holder)
     return lock_take_biased(lock, holder) ? &lock->busy : lock_take_shared(lock, holder);
 }
 
-/* The lock that lock_take returned this for. */
+/* Returns the lock that lock_take returned this for. */
 INLINE struct lock *lock_held_as(spin_t *held)
 {
     return (struct lock *)((uintptr_t)held & -sizeof(struct lock));
 }
 
-/* Guards the process-wide allocators, and is held across fork so that the child finds them whole.
- * It may be taken under any other lock. */
+/* This lock guards the process-wide allocators, and is held across fork so that the child finds
+ * them whole. It may be taken under any other lock. */
 extern INTERNAL spin_t memory_lock;
 
 void lock_after_fork(void);

@@ -18,17 +18,18 @@ enum {
     PURGE_SLICE = 16,
 };
 
-/* One mapping of up to 64 slots. A slot is a guard, a stack, and a page for the header. */
+/* An arena is one mapping of up to 64 slots, and memory_lock guards it. A slot is a guard, a stack,
+ * and a page for the header. */
 struct arena {
-    struct link open_link;  /* in open_arenas while `free` is not 0 */
-    struct link dirty_link; /* in dirty_arenas while `dirty` is not 0 */
+    struct link open_link;  /* This links open_arenas while `free` is not 0. */
+    struct link dirty_link; /* This links dirty_arenas while `dirty` is not 0. */
     char *base;
     size_t slot_size;
     unsigned size_class;
     uint64_t all, free;
-    uint64_t guarded;    /* slots whose guard is always in place */
-    long guard_mappings; /* how many of those guards are mappings */
-    uint64_t dirty;      /* slots handed back since the last purge */
+    uint64_t guarded;    /* These slots' guards are always in place. */
+    long guard_mappings; /* So many of those guards are mappings. */
+    uint64_t dirty;      /* These slots have been handed back since the last purge. */
 };
 
 static struct list open_arenas[STACK_SIZE_CLASSES], dirty_arenas;
@@ -70,7 +71,7 @@ static void slot_release(struct arena *arena, uint64_t bit)
     spin_drop(&memory_lock);
 }
 
-/* Guards a slot that the caller has taken. False if memory or mappings have run out. */
+/* Guards a slot that the caller has taken. Returns false if memory or mappings have run out. */
 static bool slot_guard(struct stack *stack, uint64_t bit, bool may_borrow)
 {
     char *low = stack->low - STACK_GUARD;
@@ -150,7 +151,8 @@ static void stack_release(struct stack *stack)
     slot_release(arena, (uint64_t)1 << (stack->low - arena->base) / arena->slot_size);
 }
 
-/* Under the lock, so that nobody takes a slot while its pages are being dropped. Guards stay. */
+/* The caller holds memory_lock, so that nobody takes a slot while its pages are being dropped.
+ * Guards stay. */
 static void arena_drop_pages(struct arena *arena)
 {
     for (uint64_t slots = arena->dirty & arena->free; slots;) {

@@ -1,12 +1,12 @@
-/* Stack memory. Every stack has a guard below it. Sizes are powers of two, called size classes.
- * Each thread keeps a cache of warm stacks in front of the process's arenas. */
+/* Every stack has a guard below it. Sizes are powers of two, called size classes. Each thread keeps
+ * a cache of warm stacks in front of the process's arenas. */
 #ifndef BASE_STACK_H
 #define BASE_STACK_H
 
 #include "base/guard.h"
 
 enum {
-    STACK_GUARD = 64 << 10, /* costs no memory, and a frame with a large buffer cannot jump it */
+    STACK_GUARD = 64 << 10, /* This costs no memory, and a large buffer cannot jump it. */
     STACK_DEFAULT = 128 << 10,
     STACK_TASK_DEFAULT = 1 << 20,
     STACK_MIN_BITS = 14,
@@ -15,29 +15,30 @@ enum {
     WAIT_STORAGE_SIZE = 224,
 };
 
-/* The most that a thread caches while no loop runs to trim it: 16,384 stacks of either default. */
+/* This is the most that a thread caches while no loop runs to trim it: 16,384 stacks of either
+ * default. */
 #define STACK_CACHE_WITHOUT_LOOP ((size_t)2 << 30)
 
-/* Lives at the top of the stack that it describes, so its address is the first stack pointer. */
+/* This header lives at the top of the stack that it describes, so its address is the first stack
+ * pointer. */
 struct stack {
     union {
-        char wait_storage[WAIT_STORAGE_SIZE]; /* for the stack's user, in a page that is resident
-                                                 anyway */
-        struct stack *next;                   /* in a cache */
+        char wait_storage[WAIT_STORAGE_SIZE]; /* Its user keeps a wait here, in a resident page. */
+        struct stack *next;                   /* This links a cache. */
     };
     struct arena *arena;
     char *low;
-    struct guard *guard; /* NULL unless the stack borrows its guard */
+    struct guard *guard; /* This is NULL unless the stack borrows its guard. */
     unsigned size_class, annotation;
 } __attribute__((aligned(64)));
 
 struct stack_cache {
-    size_t bytes; /* by stack_cache_charge */
+    size_t bytes; /* This is the sum of stack_cache_charge. */
     struct stack_shelf {
         struct stack *recent;
-        struct stack *idle; /* nobody has needed these since stack_cache_age */
+        struct stack *idle; /* Nobody has needed these since stack_cache_age. */
     } shelf[STACK_SIZE_CLASSES];
-    struct stack_shelf borrowers[STACK_SIZE_CLASSES]; /* the stacks that borrow their guards */
+    struct stack_shelf borrowers[STACK_SIZE_CLASSES]; /* These stacks borrow their guards. */
 };
 
 INLINE unsigned stack_size_class(size_t size)
@@ -50,8 +51,8 @@ INLINE size_t stack_class_size(unsigned size_class)
     return (size_t)1 << (STACK_MIN_BITS + size_class);
 }
 
-/* What a stack counts for in a cache. Little of a large stack is resident as a rule, so one of a
- * task's default size counts as one of a coroutine's does. */
+/* Returns what a stack counts for in a cache. Little of a large stack is resident as a rule, so one
+ * of a task's default size counts as one of a coroutine's does. */
 INLINE size_t stack_cache_charge(unsigned size_class)
 {
     static const uint32_t charges[STACK_SIZE_CLASSES] = {
@@ -60,9 +61,10 @@ INLINE size_t stack_cache_charge(unsigned size_class)
     return charges[size_class];
 }
 
-/* A stack from the arenas whose guard is always in place, or NULL. */
+/* Returns a stack from the arenas whose guard is always in place, or NULL. */
 struct stack *stack_new(unsigned size_class);
-/* The same, but the stack may borrow its guard. Then every switch to it must call guard_hold. */
+/* Does the same, but the stack may borrow its guard. Then each switch to it calls guard_hold.
+ */
 struct stack *stack_new_or_borrower(unsigned size_class);
 /* Gives a stack's memory back to the system at once. */
 void stack_free(struct stack *stack);
@@ -71,17 +73,17 @@ void stack_free(struct stack *stack);
 void stack_clean(struct stack *stack);
 size_t stack_used(const struct stack *stack);
 
-/* A cached stack whose guard is always in place, or NULL. */
+/* Returns a cached stack whose guard is always in place, or NULL. */
 struct stack *stack_cache_take(struct stack_cache *cache, unsigned size_class);
-/* The same, but the stack may borrow its guard. */
+/* Does the same, but the stack may borrow its guard. */
 struct stack *stack_cache_take_any(struct stack_cache *cache, unsigned size_class);
 
-/* stack_cache_take, if the shelf has a recent stack. */
+/* Does stack_cache_take. The shelf must have a recent stack. */
 INLINE struct stack *stack_cache_pop(struct stack_cache *cache, unsigned size_class)
 {
     struct stack *stack = cache->shelf[size_class].recent, *next = stack->next;
     cache->shelf[size_class].recent = next;
-    /* Not of NULL, which would walk the page tables each time. */
+    /* This does not prefetch NULL, which would walk the page tables each time. */
     for (int offset = -64; next && offset <= 64; offset += 64)
         __builtin_prefetch((char *)next + offset);
     cache->bytes -= stack_cache_charge(size_class);
@@ -97,12 +99,12 @@ INLINE void stack_cache_put(struct stack_cache *cache, struct stack *stack, unsi
     cache->bytes += stack_cache_charge(size_class);
 }
 
-/* The same, for any stack. */
+/* Does the same, for any stack. */
 void stack_cache_put_any(struct stack_cache *cache, struct stack *stack);
 
 /* Hands the arenas the stacks that nobody has needed since the last call. */
 void stack_cache_age(struct stack_cache *cache);
-/* Gives a slice of what was handed over back to the system. True if there is more. */
+/* Gives a slice of what was handed over back to the system. Returns true if there is more. */
 bool stack_purge(void);
 /* Gives stacks back to the system until the cache holds at most `bytes`. */
 void stack_cache_shrink(struct stack_cache *cache, size_t bytes);

@@ -1,5 +1,5 @@
-/* The real system calls: never hooked, never trapped, and errno is left alone. Each gives its
- * result or -errno. */
+/* These make real system calls, which are never hooked or trapped and leave errno alone. Each
+ * returns its result or -errno. */
 #ifndef BASE_SYS_H
 #define BASE_SYS_H
 
@@ -31,7 +31,7 @@ long sys_gate_clone(const struct sys_call *call, void (*child)(void *), void *ar
     (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f)
 /* sys(read, fd, buffer, size). A call without arguments takes a 0. */
 #define sys(name, ...) sys_gate(SYS_SIX_(__VA_ARGS__, 0, 0, 0, 0, 0, 0), SYS_##name)
-/* The same call as a value, to be made later or elsewhere. */
+/* This is the same call as a value, to be made later or elsewhere. */
 #define SYS_CALL(name, ...)                                                                        \
     ((struct sys_call){SYS_##name, {SYS_SIX_(__VA_ARGS__, 0, 0, 0, 0, 0, 0)}})
 
@@ -46,7 +46,7 @@ INLINE bool sys_failed(long result)
     return (unsigned long)result > -4096UL;
 }
 
-/* The kernel's signal set: bit n - 1 is signal n. */
+/* In the kernel's signal set, bit n - 1 is signal n. */
 typedef uint64_t signal_set;
 #define SIGNAL_BIT(number) ((signal_set)1 << ((number)-1))
 
@@ -56,7 +56,7 @@ INLINE void mask_replace(signal_set mask, signal_set *former)
     sys(rt_sigprocmask, SIG_SETMASK, &mask, former, sizeof mask);
 }
 
-/* The kernel's struct sigaction. */
+/* This is the kernel's struct sigaction. */
 struct action {
     void (*handler)(int, siginfo_t *, void *);
     unsigned long flags;
@@ -77,14 +77,14 @@ INTERNAL void sys_gate_sigreturn(void);
 
 /* Keeps transparent huge pages out of a mapping, which MAP_STACK does only from Linux 6.7 on. */
 void sys_keep_sparse(void *memory, size_t size);
-/* Zeroed memory that costs nothing until it is touched, or NULL. */
+/* Returns zeroed memory that costs nothing until it is touched, or NULL. */
 void *sys_map(size_t size);
-/* The same, at a multiple of `size`, which is a power of two. */
+/* Does the same, at a multiple of `size`, which is a power of two. */
 void *sys_map_aligned(size_t size);
 void sys_unmap(void *memory, size_t size);
 size_t sys_page_size(void);
 
-/* The number after `label` near the start of a file in /proc, or -1. */
+/* Returns the number after `label` near the start of a file in /proc, or -1. */
 long sys_proc_field(const char *path, const char *label);
 
 /* Turns a result into libc's convention. It finds errno anew, since the caller may have changed

@@ -1,15 +1,15 @@
-/* A hierarchical timer wheel: adding and removing cost the same for any number of timers and any
- * deadline. Timers of one tick expire in the order that they were added, and never early. A zeroed
- * wheel is empty. */
+/* In this hierarchical timer wheel, adding and removing cost the same for any number of timers and
+ * any deadline. Timers of one tick expire in the order that they were added, and never early. A
+ * zeroed wheel is empty. */
 #ifndef BASE_WHEEL_H
 #define BASE_WHEEL_H
 
 #include "base/list.h"
 
 enum {
-    WHEEL_TICK_BITS = 13, /* 8 microseconds */
+    WHEEL_TICK_BITS = 13, /* A tick is 8 microseconds. */
     WHEEL_SLOT_BITS = 8,
-    WHEEL_LEVELS = 7, /* enough for 63 bits of nanoseconds */
+    WHEEL_LEVELS = 7, /* These are enough for 63 bits of nanoseconds. */
     WHEEL_SLOTS = WHEEL_LEVELS << WHEEL_SLOT_BITS,
 };
 
@@ -21,14 +21,15 @@ struct timer {
 
 struct wheel {
     uint64_t now;
-    /* A place in the slot that will move down next. Walking a cold list waits for memory at every
-     * step, so each new timer fetches one more of it. */
+    /* This is a place in the slot that will move down next. Walking a cold list waits for memory at
+     * every step, so each new timer fetches one more of it. */
     struct link *warming;
-    uint32_t used_words; /* which words of `used` are not 0 */
+    uint32_t used_words; /* This says which words of `used` are not 0. */
     uint64_t used[WHEEL_SLOTS / 64];
     struct wheel_slot {
         struct list timers;
-        uint64_t earliest; /* a lower bound, so that an idle loop need not wake to move timers */
+        /* This is a lower bound, so that an idle loop need not wake to move timers. */
+        uint64_t earliest;
     } slots[WHEEL_SLOTS];
 };
 

@@ -6,7 +6,7 @@
 #include "core/specific.h"
 #include "core/wait.h"
 
-/* Absent from a program without C++. */
+/* A program without C++ lacks this. */
 __attribute__((weak, visibility("default"))) struct exception_state *__cxa_get_globals(void);
 
 static THREAD_LOCAL void (*env_heir)(env_t *env);
@@ -79,7 +79,8 @@ static void env_detach(void *arg)
     store_release(&env->post.in_use, false);
 }
 
-/* The key whose destructor ends an env. pthread_once is among our hooks, so it cannot make it. */
+/* Gives the key whose destructor ends an env. pthread_once is among our hooks, so it cannot make
+ * it. */
 static bool exit_key(pthread_key_t *out)
 {
     static pthread_key_t key;

@@ -1,4 +1,4 @@
-/* The life of a thread's environment, and how other threads reach it. */
+/* This file makes a thread's env, and lets other threads reach it. */
 #ifndef CORE_ENV_H
 #define CORE_ENV_H
 
@@ -6,8 +6,9 @@
 
 extern INTERNAL THREAD_LOCAL env_t *env_of_thread;
 
-/* This thread's env, or NULL. A coroutine may change thread in any switch. On ARM64 the compiler
- * would keep the old thread's pointer in a register, so there it is read anew each time. */
+/* Returns this thread's env, or NULL. A coroutine may change thread in any switch. On ARM64 the
+ * compiler would keep the old thread's pointer in a register, so there it is read anew each time.
+ */
 INLINE env_t *env_peek(void)
 {
 #ifdef __aarch64__
@@ -26,14 +27,14 @@ INLINE env_t *env_peek(void)
  * calls may use them or env_get. */
 env_t *env_attach(void);
 
-/* This thread's env, made on first use. NULL if memory has run out. */
+/* Returns this thread's env, which it makes on first use; or NULL if memory has run out. */
 INLINE env_t *env_get(void)
 {
     env_t *env = env_peek();
     return likely(env) ? env : env_attach();
 }
 
-/* The running coroutine, or NULL on a thread that has no env. */
+/* Returns the running coroutine, or NULL on a thread that has no env. */
 INLINE routine_t *routine_peek(void)
 {
     env_t *env = env_peek();
@@ -45,14 +46,15 @@ INLINE lock_holder holder_of(const env_t *env)
     return env ? env->holder : LOCK_UNBIASED;
 }
 
-/* An env that is tied to no thread and uses nothing of libc's. NULL if memory has run out. */
+/* Returns an env that is tied to no thread and uses nothing of libc's, or NULL if memory has run
+ * out. */
 env_t *env_new(void);
 
 /* When the calling thread ends, which a task can make it do with pthread_exit, its env is not
  * freed. The coroutines that are tied to the thread end, and heir(env) must have another thread
  * call env_adopt. NULL undoes this. */
 void env_bequeath(void (*heir)(env_t *env));
-/* Makes `env` the calling thread's. False if memory has run out. */
+/* Makes `env` the calling thread's. Returns false if memory has run out. */
 bool env_adopt(env_t *env);
 
 /* A signal handler that forks may have interrupted the runtime, so the child cannot be put in order
@@ -61,7 +63,8 @@ void env_defer_fork(env_t *env, void (*repair)(void));
 /* The loop calls this. So must whoever starts a thread, or hands one some work. */
 void env_settle_fork(void);
 
-/* Every env that was ever made, through post.next. Safe in a signal handler. */
+/* Returns the first of all the envs ever made, which post.next links. It is safe in a signal
+ * handler. */
 env_t *env_list(void);
 
 /* Wakes the loop if it sleeps. Call it after a read-modify-write that gave the loop work: that and

@@ -12,7 +12,7 @@ struct survivors {
     bool siblings;
 };
 
-/* Whether `co` is the running coroutine or one of its resumers. */
+/* Returns whether `co` is the running coroutine or one of its resumers. */
 static bool is_caller(const env_t *env, const routine_t *co)
 {
     const routine_t *at = env->current;
@@ -64,7 +64,7 @@ static void leave_queues(routine_t *co, void *survivors)
         wait->plain = true;
     }
     if (co->state == ROUTINE_PARKED)
-        co->ctx.result = ETIMEDOUT; /* in case the child resumes it */
+        co->ctx.result = ETIMEDOUT; /* The child may resume it. */
     if (co->state == ROUTINE_PARKED || co->state == ROUTINE_RUNNABLE)
         routine_set_state(co, ROUTINE_SUSPENDED);
 }

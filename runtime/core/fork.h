@@ -1,13 +1,13 @@
-/* What becomes of coroutines in the child of a fork. If a coroutine forks, only it and its resumers
- * go on, as only the calling thread does. A fork from outside any coroutine keeps all of that
- * thread's. The rest are left behind: their stacks stay, and none of their clean-ups runs, since
- * what those undo may be shared with the parent. */
+/* This file decides which coroutines go on in the child of a fork. If a coroutine forks, only it
+ * and its resumers go on, as only the calling thread does. A fork from outside any coroutine keeps
+ * all of that thread's. The rest are left behind: their stacks stay, and none of their clean-ups
+ * runs, since what those undo may be shared with the parent. */
 #ifndef CORE_FORK_H
 #define CORE_FORK_H
 
 #include "core/routine.h"
 
-/* Call in the child, while it has one thread. `env` is that thread's, and may be NULL. */
+/* The child calls this while it has one thread. `env` is that thread's, and may be NULL. */
 void fork_leave_behind(env_t *env, bool keep_siblings);
 
 #endif

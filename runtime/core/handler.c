@@ -11,7 +11,7 @@ typedef void (*handler_fn)(int, siginfo_t *, void *);
 THREAD_LOCAL unsigned handler_depth;
 uint32_t handler_runs, handler_listeners;
 
-/* What the program asked for, wherever the kernel has handler_run. */
+/* This is what the program asked for, wherever the kernel has handler_run. */
 static struct {
     handler_fn fn;
     int flags;

@@ -1,5 +1,5 @@
-/* How other threads hand a loop its own coroutines. Both lists are lock-free stacks, which the loop
- * takes whole: a release by the pusher pairs with the acquire of that exchange. */
+/* Other threads hand a loop its own coroutines through its inbox. Both lists are lock-free stacks,
+ * which the loop takes whole: a release by the pusher pairs with the acquire of that exchange. */
 #ifndef CORE_INBOX_H
 #define CORE_INBOX_H
 

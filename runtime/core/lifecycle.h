@@ -1,5 +1,5 @@
-/* The steps of a coroutine's life. The inline ones make no call, so that their callers' usual paths
- * save no register; the others, in co_routine.c, deal with every case. */
+/* These are the steps of a coroutine's life. The inline ones make no call, so that their callers'
+ * usual paths save no register. core/lifecycle.c builds the general steps from them. */
 #ifndef CORE_LIFECYCLE_H
 #define CORE_LIFECYCLE_H
 
@@ -8,7 +8,8 @@
 #define DEFAULT_SIZE_CLASS stack_size_class(STACK_DEFAULT)
 #define TASK_SIZE_CLASS stack_size_class(STACK_TASK_DEFAULT)
 
-/* A coroutine of `home` with the default attributes, and no stack yet. There must be a spare. */
+/* Returns a coroutine of `home` with the default attributes and no stack. The env must have a
+ * spare. */
 INLINE routine_t *routine_new_fast(env_t *env, env_t *home, unsigned size_class)
 {
     routine_t *co = table_take(env, home);
@@ -22,7 +23,7 @@ INLINE routine_t *routine_new_fast(env_t *env, env_t *home, unsigned size_class)
 int routine_new(env_t *env, env_t *home, const stCoRoutineAttr_t *attr, unsigned size_class,
                 routine_t **out);
 
-/* Whether a coroutine with a plain private stack can have a cached one as it is. */
+/* Returns whether a coroutine with a plain private stack can have a cached one as it is. */
 INLINE bool routine_stack_is_ready(const env_t *env, unsigned size_class)
 {
     return likely(!env->instrumented) && likely(env->stacks.shelf[size_class].recent);
@@ -35,7 +36,7 @@ INLINE void routine_start_on(env_t *env, routine_t *co, struct stack *stack, voi
     env->started++;
 }
 
-/* After routine_stack_is_ready. */
+/* Starts it on a cached stack. routine_stack_is_ready must be true. */
 INLINE void routine_start_fast(env_t *env, routine_t *co, unsigned size_class,
                                void (*entry)(void *))
 {
@@ -45,10 +46,12 @@ INLINE void routine_start_fast(env_t *env, routine_t *co, unsigned size_class,
 /* Returns the coroutine's stack, which it first gets if it has none; or NULL. */
 struct stack *routine_obtain_stack(env_t *env, routine_t *co);
 
-/* Gives it a private stack if it needs one, and points it at `entry`. False if there is none. */
+/* Gives the coroutine a private stack if it needs one, and points it at `entry`. Returns false if
+ * there is no stack. */
 bool routine_start(env_t *env, routine_t *co, void (*entry)(void *));
 
-/* Whether routine_strip_fast will do, for one that has started and whose wait holds nothing. */
+/* Returns whether routine_strip_fast will do, for one that has started and whose wait holds
+ * nothing. */
 INLINE bool routine_is_plain(const env_t *env, const routine_t *co)
 {
     return likely(!co->extra) && likely(!(co->flags & ROUTINE_SLOW_SWITCH)) &&
@@ -63,7 +66,8 @@ INLINE void routine_strip_fast(env_t *env, routine_t *co)
     stack_cache_put(&env->stacks, co->stack, co->size_class);
 }
 
-/* Frees all that it has but its slot. It may still be running, if it then leaves at once. */
+/* Frees all that the coroutine has but its slot. It may still be running, if it then leaves at
+ * once. */
 void routine_strip(env_t *env, routine_t *co);
 
 /* Strips a coroutine that is not a task, and frees its slot. */
@@ -101,8 +105,8 @@ INLINE void task_conclude(env_t *env, routine_t *co, int error)
 /* Frees what the task has, and tells its joiner `error`. */
 void task_finish(env_t *env, routine_t *co, int error);
 
-/* In the child of a fork: tells the task's joiner EOWNERDEAD, and frees nothing that the task has.
- * `env` is the caller's, and may be NULL. */
+/* The child of a fork calls this. It tells the task's joiner EOWNERDEAD, and frees nothing that the
+ * task has. `env` is the caller's, and may be NULL. */
 void task_leave_behind(env_t *env, routine_t *co);
 
 #endif

@@ -13,7 +13,8 @@
 #define FUTEX_EARLY (8 * MICROSECOND)
 enum { CROWD = 2048, CROWD_WITH_IO = 128, KEPT_STACK_BYTES = 2 << 20, KEPT_SPARES = 1024 };
 
-/* The driver that loop_take_over has claimed. It is set while the process has one thread. */
+/* This is the driver that loop_take_over has claimed. It is set while the process has one thread.
+ */
 static routine_t *taken_driver;
 
 static bool caches_large(const env_t *env)
@@ -55,7 +56,7 @@ static void round_resize(env_t *env, int64_t now)
     env->sched.round_size = max_of(env->sched.round_size, ROUND_MIN);
 }
 
-/* True if there was a request, which the loop's caller may have to act on. */
+/* Returns true if there was a request, which the loop's caller may have to act on. */
 static bool mail_handle(env_t *env, int64_t now)
 {
     unsigned requests = 0;
@@ -98,7 +99,7 @@ static int64_t futex_deadline(const env_t *env, int64_t now, int64_t until)
 static void loop_sleep(env_t *env, int64_t now, int64_t until)
 {
     struct env_post *post = &env->post;
-    /* Pairs with env_nudge. */
+    /* This store and the loads after it pair with env_nudge. */
     store_ordered(&post->asleep, env->loop.poller ? ENV_IN_POLLER : ENV_IN_FUTEX);
     if (!inbox_has_mail(env) && !load_ordered(&post->requests)) {
         if (env->loop.poller)

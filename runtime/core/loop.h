@@ -1,16 +1,16 @@
-/* The loop. A round gathers what has become runnable, and then runs coroutines until there are none
- * or its budget of switches is spent. */
+/* The loop works in rounds. A round gathers what has become runnable, and then runs coroutines
+ * until there are none or its budget of switches is spent. */
 #ifndef CORE_LOOP_H
 #define CORE_LOOP_H
 
 #include "core/routine.h"
 
-/* Descriptor readiness, which co_epoll.c adds to a loop at its first wait for a descriptor. Until
- * then the loop sleeps on a futex and holds no descriptor. */
+/* A poller reports ready descriptors. fd/ adds one to a loop at its first wait for a descriptor.
+ * Until then the loop sleeps on a futex and holds no descriptor. */
 struct poller {
     /* Wakes the waiters of ready descriptors; sleeps for one until `until` or a nudge. */
     void (*poll)(env_t *env, int64_t until);
-    /* Work of its own, for when the clock reaches `due` or after REQUEST_RECHECK. */
+    /* Does the poller's own work, when the clock reaches `due` or after REQUEST_RECHECK. */
     void (*tend)(env_t *env, int64_t now, bool recheck);
     int64_t due;
     void (*end)(env_t *env);
@@ -21,18 +21,18 @@ void loop_gather(env_t *env, int64_t until);
 /* Runs coroutines for what is left of the round, or until the main coroutine's wait is over. */
 void loop_dispatch(env_t *env);
 
-/* Brackets any use of the two above. */
+/* A caller of the two above calls these before and after. */
 void loop_enter(env_t *env);
 void loop_exit(env_t *env);
 
-/* co_eventloop. */
+/* Does the work of co_eventloop. */
 void loop_run(env_t *env, pfn_co_eventloop_t callback, void *arg);
 
 /* Runs the loop until the main coroutine's turn comes, and returns its wait's result. */
 int loop_run_for_main(env_t *env);
 
-/* In the child of a fork that has left the driver's caller behind. When the driver next runs, it
- * runs the loop until no coroutine is left, and then exits the process. */
+/* The child of a fork calls this if it has left the driver's caller behind. When the driver next
+ * runs, it runs the loop until no coroutine is left, and then exits the process. */
 void loop_take_over(env_t *env);
 
 /* Reads the inbox for the last time, and closes the poller. */

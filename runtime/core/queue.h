@@ -1,15 +1,17 @@
-/* The run queue, and the choice of who runs next. Only an env's own thread touches its queue. */
+/* A run queue holds the coroutines that wait for their turn. Only the env's own thread touches it,
+ * so it has no lock. */
 #ifndef CORE_QUEUE_H
 #define CORE_QUEUE_H
 
 #include "core/routine.h"
 
-/* Where a worker's loop finds tasks beyond its run queue, and puts those that others may take. */
+/* A worker's loop finds tasks here beyond its run queue, and puts here those that others may take.
+ */
 struct run_source {
     routine_t *(*take)(env_t *env);
     /* Moves tasks of each kind to the run queue, so that those already there cannot starve it. */
     void (*admit)(env_t *env);
-    /* False if the task must stay in this run queue. */
+    /* Returns false if the task must stay in this run queue. */
     bool (*offer)(env_t *env, routine_t *co);
     int (*spawn)(env_t *env, co_task_t *task, const stCoRoutineAttr_t *attr, pfn_co_routine_t fn,
                  void *arg);
@@ -44,7 +46,7 @@ INLINE void routine_prefetch(const routine_t *co)
         __builtin_prefetch((const char *)co + offset);
 }
 
-/* What it will touch on its way from this wait to the next. */
+/* Fetches what the coroutine will touch on its way from this wait to the next. */
 INLINE void routine_prefetch_stack(const routine_t *co)
 {
     if (!co->started)

@@ -1,4 +1,5 @@
-/* A coroutine, and the per-thread environment that holds the call stack of coroutines. */
+/* This file defines a coroutine, and the env that a thread's coroutines share. docs/architecture.md
+ * says who owns a coroutine in each state. */
 #ifndef CORE_ROUTINE_H
 #define CORE_ROUTINE_H
 
@@ -13,21 +14,21 @@ typedef struct stCoRoutineEnv_t stCoRoutineEnv_t, env_t;
 
 enum routine_state {
     ROUTINE_FREE,
-    ROUTINE_SUSPENDED, /* waits for co_resume */
-    ROUTINE_RUNNABLE,  /* in a run queue */
-    ROUTINE_RUNNING,   /* on the call stack */
+    ROUTINE_SUSPENDED, /* It waits for co_resume. */
+    ROUTINE_RUNNABLE,  /* It is in a run queue, or on its way to one. */
+    ROUTINE_RUNNING,   /* It is on the call stack. */
     ROUTINE_PARKED,
-    ROUTINE_STARVED, /* a task that could get no stack */
+    ROUTINE_STARVED, /* It is a task that could get no stack. */
     ROUTINE_DONE,
 };
 
 enum {
-    ROUTINE_SHARED = 1, /* runs on a shared stack */
-    ROUTINE_MAIN = 2,   /* stands for the thread itself */
+    ROUTINE_SHARED = 1, /* It runs on a shared stack. */
+    ROUTINE_MAIN = 2,   /* It stands for the thread itself. */
     ROUTINE_TASK = 4,
     ROUTINE_MOVABLE = 8,
     ROUTINE_MEASURED = 16,
-    ROUTINE_BORROWS_GUARD = 32, /* its stack does: see base/guard.h */
+    ROUTINE_BORROWS_GUARD = 32, /* Its stack borrows a guard: see base/guard.h. */
     /* With either of these, a switch to the coroutine must make its stack ready. */
     ROUTINE_SLOW_SWITCH = ROUTINE_SHARED | ROUTINE_BORROWS_GUARD,
 };
@@ -35,45 +36,46 @@ enum {
 /* Nobody has the id of an ANONYMOUS task, so nobody else can be holding its lock. */
 enum detachment { TASK_JOINABLE, TASK_DETACHED, TASK_ANONYMOUS };
 
-/* Why a wait cannot simply park. Other threads set the first two. */
+/* An alert is a reason that a wait cannot simply park. Other threads set the first two. */
 enum {
     ALERT_CANCEL = 1,
-    ALERT_SIGNAL = 2, /* under the preload library, a signal is waiting for this thread */
+    ALERT_SIGNAL = 2, /* A signal is waiting for this thread of the launcher's. */
     ALERT_DEADLINE = 4,
 };
 
-/* Coroutines that wait for one thing, oldest first. core/wait.h works on it. */
+/* A waitq holds the coroutines that wait for one thing, oldest first. Its lock guards the list. */
 struct waitq {
     struct lock lock;
     struct list waiters;
 };
 
-/* Three cache lines on x86-64, of which a switch touches two. The memory is never unmapped, so a
- * stale id can be checked against `version`. */
+/* A coroutine takes three cache lines on x86-64, of which a switch touches two. The memory is never
+ * unmapped, so a stale id can be checked against `version`. */
 struct stCoRoutine_t {
     struct coctx ctx;
     env_t *env;
-    routine_t *next; /* in the run queue, an inbox or a free list */
+    routine_t *next; /* This links the run queue, an inbox or a free list. */
     union {
-        routine_t
-            *resumer; /* running: the one below on the call stack; NULL if the loop chose it */
-        routine_t **to_here; /* runnable: the pointer to it in the run queue, unless it is first */
+        /* While it runs, this is below it on the call stack, or NULL if the loop chose it. */
+        routine_t *resumer;
+        /* While it is in a run queue and not first, this is what points to it. */
+        routine_t **to_here;
     };
-    struct wait *wait; /* NULL until its first wait */
+    struct wait *wait; /* This is NULL until its first wait. */
     uint64_t switches;
     uint8_t state, flags, alerts;
     bool hooks, shielded;
-    bool started;       /* has its stack and entry point; never true of a main coroutine */
-    uint8_t size_class; /* of its stack */
-    uint8_t detached;   /* enum detachment; under the lock of `joiner` */
+    bool started;       /* It has a stack and an entry point. A main coroutine never has. */
+    uint8_t size_class; /* This is its stack's. */
+    uint8_t detached;   /* This is an enum detachment. The lock of `joiner` guards it. */
 
     pfn_co_routine_t fn;
-    void *arg; /* the result, once a task is done */
+    void *arg; /* Once a task is done, this is its result. */
     union {
         struct stack *stack;
         struct share_slot *share;
     };
-    struct saved_frames *saved; /* while another has its shared stack */
+    struct saved_frames *saved; /* Its frames are here while another has its shared stack. */
     struct routine_extra *extra;
     uint32_t version, token;
     struct waitq joiner;
@@ -82,7 +84,7 @@ struct stCoRoutine_t {
 #endif
 } __attribute__((aligned(64)));
 
-/* What the C++ runtime keeps per thread, as the Itanium ABI lays it out. */
+/* The C++ runtime keeps this for each thread, as the Itanium ABI lays it out. */
 struct exception_state {
     void *caught;
     unsigned uncaught;
@@ -95,12 +97,12 @@ struct run_queue {
 
 enum env_sleep { ENV_AWAKE, ENV_IN_FUTEX, ENV_IN_POLLER };
 
-/* What another thread or a signal handler can ask of a loop. */
+/* Another thread or a signal handler can ask these of a loop. */
 enum {
     REQUEST_STOP = 1,
-    REQUEST_RECHECK = 2, /* a descriptor was closed where its waiters could not be woken */
+    REQUEST_RECHECK = 2, /* A descriptor was closed where its waiters could not be woken. */
     REQUEST_CALL = 4,    /* The loop must call interposer.after_handlers. */
-    REQUEST_LOOK = 8,    /* just do not sleep */
+    REQUEST_LOOK = 8,    /* The loop must come round once. */
 };
 
 /* Each part of an env belongs to the file that its comment names. Only the env's own thread writes
@@ -177,17 +179,17 @@ struct stCoRoutineEnv_t {
     struct exception_state own_exceptions;
     struct wheel timers;
 
-    /* What other threads touch. It outlives the thread: an env is reused and never freed, so a late
-     * wake is harmless. */
+    /* Other threads touch this part, with atomic operations. It outlives the thread: an env is
+     * reused and never freed, so a late wake is harmless. */
     struct env_post {
-        routine_t *woken;     /* newest first */
-        struct alert *alerts; /* newest first */
+        routine_t *woken;     /* The newest is first. */
+        struct alert *alerts; /* The newest is first. */
         uint32_t requests;
-        uint32_t asleep;  /* enum env_sleep */
-        uint32_t nudgers; /* threads that may be about to write to `wake_fd` */
+        uint32_t asleep;  /* This is an enum env_sleep. */
+        uint32_t nudgers; /* So many threads may be about to write to `wake_fd`. */
         int wake_fd;
         bool in_use;
-        env_t *next; /* in the list of every env */
+        env_t *next; /* This links the list of every env. */
     } post __attribute__((aligned(64)));
 };
 

@@ -17,13 +17,14 @@ struct span {
     const char *low, *high;
 };
 
-/* Kept beside the table, so that a coroutine is no larger without a sanitizer. */
+/* Notes are kept beside the table, so that a coroutine is no larger without a sanitizer. */
 struct notes {
-    void *fake_stack; /* while suspended; AddressSanitizer keeps locals there */
+    void *fake_stack; /* AddressSanitizer keeps a suspended coroutine's locals here. */
     struct span frames, fake_frames;
 };
 
-/* The running coroutine's, until it is forgotten: from then on its slot may be another's. */
+/* These are the running coroutine's notes, until it is forgotten: from then on its slot may be
+ * another's. */
 static THREAD_LOCAL struct notes *running;
 
 static struct notes *notes_of(const routine_t *co)

@@ -1,5 +1,5 @@
-/* What the sanitizers and valgrind must hear about each coroutine. Call these only if
- * annotate_active. */
+/* These tell the sanitizers and valgrind about each coroutine. The core calls them only if
+ * annotate_active is true. */
 #ifndef CORE_SANITIZER_H
 #define CORE_SANITIZER_H
 
@@ -8,7 +8,7 @@
 void sanitizer_begin(env_t *env);
 void sanitizer_end(env_t *env);
 
-/* On either side of a switch. `from` is NULL when the caller has ended. */
+/* These come before and after a switch. `from` is NULL when the caller has ended. */
 void sanitizer_depart(env_t *env, routine_t *from, routine_t *to);
 void sanitizer_arrive(routine_t *co);
 

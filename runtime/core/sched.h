@@ -7,9 +7,10 @@
 #include "core/queue.h"
 #include "core/switch.h"
 
-/* The bounds of a round's budget of switches. */
+/* These bound a round's budget of switches. */
 enum { ROUND_MIN = 2, ROUND_MAX = 128 };
-/* The most switches between looks at the clock, while a timer or a descriptor may need the loop. */
+/* While a timer or a descriptor may need the loop, a round looks at the clock at least this often.
+ */
 enum { STRIDE_MAX = 8 };
 /* A round should take no longer than this. */
 #define ROUND_TIME (200 * MICROSECOND)
@@ -69,7 +70,7 @@ INLINE routine_t *sched_choose(env_t *env, routine_t *co)
     return co;
 }
 
-/* sched_pick if that needs no call, otherwise NULL. */
+/* Does what sched_pick does if that needs no call, and otherwise returns NULL. */
 INLINE routine_t *sched_pick_fast(env_t *env)
 {
     routine_t *co = env->sched.runnable.first;
@@ -79,7 +80,7 @@ INLINE routine_t *sched_pick_fast(env_t *env)
     return sched_choose(env, sched_pop(env));
 }
 
-/* The next coroutine of this round, or the driver when the round is over. */
+/* Returns the next coroutine of this round, or the driver when the round is over. */
 routine_t *sched_pick(env_t *env);
 int sched_switch_slow(env_t *env, routine_t *co);
 

@@ -11,7 +11,7 @@ enum { MAX_STACKS = 1 << 20, ALWAYS_KEPT = 4096 };
 
 struct stShareStack_t {
     spin_t lock;
-    env_t *env; /* of its users */
+    env_t *env; /* Its users are this env's. `lock` guards this, `users` and `turn`. */
     size_t users;
     int count, turn;
     struct share_slot slots[];
@@ -20,7 +20,7 @@ struct stShareStack_t {
 /* The frames end where the block does, as they end at the top of the stack. So all but small ones
  * lie alike on cache lines in both places, and copy faster. */
 struct saved_frames {
-    uint32_t capacity, offset; /* of the whole block, and of the frames in it */
+    uint32_t capacity, offset; /* These are the size of the block, and where the frames begin. */
 };
 
 INLINE char *saved_bytes(const routine_t *co)

@@ -1,4 +1,4 @@
-/* Shared stacks. A coroutine's frames stay on its stack until another needs it. */
+/* A coroutine's frames stay on its shared stack until another needs it. */
 #ifndef CORE_SHARE_H
 #define CORE_SHARE_H
 
@@ -10,20 +10,21 @@ struct share_slot {
     stShareStack_t *set;
 };
 
-/* NULL for a main coroutine, and for a task that has not started. */
+/* Returns NULL for a main coroutine, and for a task that has not started. */
 INLINE struct stack *routine_stack(const routine_t *co)
 {
     return co->flags & ROUTINE_SHARED ? co->share->stack : co->stack;
 }
 
-/* Whether `address` means something else while `co` is suspended. */
+/* Returns whether `address` means something else while `co` is suspended. */
 INLINE bool routine_stack_hides(const routine_t *co, const void *address)
 {
     return co->flags & ROUTINE_SHARED && (const char *)address >= co->share->stack->low &&
            (const char *)address < (char *)co->share->stack;
 }
 
-/* Gives `co` the next stack of the set. EPERM if another thread's coroutines use it. */
+/* Gives `co` the next stack of the set, under the set's lock. Returns EPERM if another thread's
+ * coroutines use the set. */
 int share_join(stShareStack_t *set, routine_t *co);
 void share_leave(routine_t *co);
 
@@ -32,7 +33,7 @@ void share_vacate(routine_t *co);
 
 /* Saves the occupant's frames and restores those of the context's coroutine. */
 void share_occupy(struct coctx *ctx);
-/* The same, under a memory checker. */
+/* Does the same, under a memory checker. */
 void share_occupy_annotated(routine_t *co);
 
 #endif

@@ -1,14 +1,14 @@
-/* What few coroutines have, so that it is allocated on first use: a name and keys. */
+/* Few coroutines have a name or keys, so the memory for those is allocated on first use. */
 #ifndef CORE_SPECIFIC_H
 #define CORE_SPECIFIC_H
 
 #include "core/routine.h"
 
 int extra_set_name(routine_t *co, const char *name);
-/* "" if it has none. */
+/* Returns "" if the coroutine has no name. */
 const char *extra_name(const routine_t *co);
 
-/* "coroutine 7 "name"", for a message. */
+/* A label names a coroutine in a message, as in: coroutine 7 "name". */
 struct routine_label {
     char text[72];
 };

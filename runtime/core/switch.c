@@ -24,7 +24,8 @@ INLINE char *spare_stack(env_t *env, bool instrumented)
     return sp;
 }
 
-/* `from` is NULL when the caller has ended. A instrumented switch is made from deep among calls. */
+/* `from` is NULL when the caller has ended. An instrumented switch is made from deep among calls,
+ * so it leaves by a return. */
 INLINE int transfer(env_t *env, routine_t *from, routine_t *to, void (*occupy)(struct coctx *),
                     bool instrumented)
 {
@@ -74,7 +75,8 @@ INLINE void arrive_annotated(routine_t *co)
 #endif
 }
 
-/* Not instrumented: its frame must be the same on both sides of the switch. */
+/* AddressSanitizer must leave this alone, since its frame must be the same on both sides of the
+ * switch. */
 __attribute__((no_sanitize("address"))) static NOINLINE int
 switch_instrumented(env_t *env, routine_t *from, routine_t *to)
 {

@@ -1,4 +1,5 @@
-/* Passing the thread from one coroutine to another, with all that is each one's own. */
+/* A switch passes the thread from one coroutine to another, with errno and the C++ exception state.
+ */
 #ifndef CORE_SWITCH_H
 #define CORE_SWITCH_H
 
@@ -30,7 +31,7 @@ INLINE int switch_to(env_t *env, routine_t *from, routine_t *to)
     return coctx_swap(&from->ctx, &to->ctx);
 }
 
-/* Does not return. */
+/* Leaves a coroutine that has ended, and does not return. */
 void switch_leave_slow(env_t *env, routine_t *to);
 void switch_arrive_instrumented(routine_t *co);
 void switch_tell(env_t *env, co_event_t event, routine_t *co, void *detail);

@@ -121,7 +121,7 @@ void table_for_each(env_t *env, void (*visit)(routine_t *co, void *arg), void *a
         struct chunk *chunk = chunks[number];
         for (uint32_t i = 1; i < load_relaxed(&chunk->used); i++) {
             routine_t *co = &chunk_slots(chunk)[i];
-            /* The state first: it is set last, so `env` is then not a former user's. */
+            /* The state is read first. It is set last, so `env` is then not a former user's. */
             enum routine_state state = load_acquire(&co->state);
             if (state == ROUTINE_FREE ||
                 (env && (load_relaxed(&co->env) != env || co == env->main)))

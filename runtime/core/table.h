@@ -1,4 +1,5 @@
-/* Where coroutines live, and their ids: a slot and a version. */
+/* The table holds every coroutine. An id is a slot of the table and a version. memory_lock guards
+ * the chunks, and an env's cache of free coroutines needs no lock. */
 #ifndef CORE_TABLE_H
 #define CORE_TABLE_H
 
@@ -12,12 +13,12 @@ enum {
 };
 _Static_assert(CHUNK_SLOTS <= 1 << SLOT_BITS, "a slot number holds any index");
 
-/* Takes the place of slot 0, so no id is 0. */
+/* A chunk's header takes the place of slot 0, so no id is 0. */
 struct chunk {
-    struct link link; /* in open_chunks while it has a free slot */
+    struct link link; /* This links open_chunks while the chunk has a free slot. */
     routine_t *free;
     uint32_t number, first_version;
-    uint32_t used; /* slots below this have been set up */
+    uint32_t used; /* The slots below this have been set up. */
     uint32_t live;
 };
 
@@ -31,12 +32,12 @@ INLINE routine_t *chunk_slots(struct chunk *chunk)
     return (routine_t *)chunk;
 }
 
-/* Fills the env's empty cache of free coroutines. False if memory has run out. */
+/* Fills the env's empty cache of free coroutines. Returns false if memory has run out. */
 bool table_refill(env_t *env);
 /* Shrinks the env's cache of free coroutines to `keep`. */
 void table_flush(env_t *env, unsigned keep);
 
-/* A blank coroutine of `home`, from the cache. A free one has no wait, frames or extras. */
+/* Takes a blank coroutine for `home` from the cache. A free one has no wait, frames or extras. */
 INLINE routine_t *table_take(env_t *env, env_t *home)
 {
     routine_t *co = env->spares.first;
@@ -51,10 +52,10 @@ INLINE routine_t *table_take(env_t *env, env_t *home)
     return co;
 }
 
-/* Makes its id stale. A task's is made stale under its lock, and then recycled. */
+/* Makes the coroutine's id stale. For a task with an id, the caller holds the lock of `joiner`. */
 INLINE void table_retire(routine_t *co)
 {
-    co->arg = NULL; /* or it would hide a leak from a checker */
+    co->arg = NULL; /* An old pointer would hide a leak from a checker. */
     store_relaxed(&co->version, co->version + 1);
     routine_set_state(co, ROUTINE_FREE);
 }
@@ -86,7 +87,7 @@ INLINE uint32_t table_slot(const routine_t *co)
     return chunk->number << SLOT_BITS | (uint32_t)(co - chunk_slots(chunk));
 }
 
-/* Whatever is in a slot, or NULL if there is no such slot. */
+/* Returns whatever is in a slot, or NULL if there is no such slot. */
 routine_t *table_at(uint32_t slot);
 
 INLINE uint64_t routine_id(const routine_t *co)

@@ -75,7 +75,7 @@ inline routine_t *task_lock(co_task_t id)
     return NULL;
 }
 
-/* Locks a task that the caller may join or detach. */
+/* Takes the lock of the task's `joiner`, if the caller may join or detach the task. */
 INLINE int task_lock_unclaimed(co_task_t id, const routine_t *self, routine_t **out)
 {
     routine_t *co = *out = task_lock(id);

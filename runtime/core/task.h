@@ -1,4 +1,4 @@
-/* Tasks: coroutines that the loop runs and that free themselves. */
+/* A task is a coroutine that the loop runs and that frees itself. */
 #ifndef CORE_TASK_H
 #define CORE_TASK_H
 
@@ -12,10 +12,10 @@ int task_new(env_t *env, env_t *home, co_task_t *id, const stCoRoutineAttr_t *at
  * caller prepares its context, and ends it with task_finish. Returns NULL if memory has run out. */
 routine_t *task_adopt(env_t *env, void *wait_storage, void *arg);
 
-/* routine_id, for handing to the program. */
+/* Returns the task's id for the program, after which the task is no longer anonymous. */
 uint64_t task_reveal_id(routine_t *co);
 
-/* The task with this id, with the lock of its `joiner` held; or NULL. */
+/* Returns the task with this id, with the lock of its `joiner` held; or NULL. */
 routine_t *task_lock(co_task_t id);
 
 #endif

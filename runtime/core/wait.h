@@ -1,4 +1,4 @@
-/* The one way to block. A coroutine lists its reasons to wake and parks once.
+/* This is the one way to block. A coroutine lists its reasons to wake and parks once.
  *
  *     wait_begin      applies cancellation and deadlines, and arms the timer
  *     wait_enlist     joins a queue, under that queue's lock; any number of times
@@ -20,13 +20,14 @@
 
 #include <errno.h>
 
-/* A place in a queue, which is a list of these under some lock. Never on a shared stack. */
+/* A waiter is a place in a queue, and `lock` guards it while it is there. It is never on a shared
+ * stack. */
 struct waiter {
     struct link link;
-    struct list *queue; /* NULL for the one that won */
-    struct lock *lock;  /* which may guard several queues */
+    struct list *queue; /* This is NULL for the waiter that won. */
+    struct lock *lock;  /* One lock may guard several queues. */
     routine_t *co;
-    void *data; /* the primitive's */
+    void *data; /* This belongs to the primitive that owns the queue. */
 };
 
 /* Nothing but its own thread can end a wait that is ON_NOTHING. */
@@ -40,27 +41,28 @@ struct cleanup {
     struct cleanup *outer;
 };
 
-/* A coroutine's wait state: at the top of a private stack, otherwise in the pool. */
+/* A coroutine's wait state is in its wait storage. With a shared stack it is in the pool. */
 struct wait {
     struct waiter own;
     const char *what;
     uint8_t claim;
-    bool plain; /* `own` is its only reason */
+    bool plain; /* `own` is the wait's only reason. */
     bool timed;
-    uint8_t refusals; /* waits that cancellation or the deadline has refused: see refusal_pause */
-    int fd;           /* for diagnostics */
+    /* Cancellation or the deadline has refused so many waits: see refusal_pause. */
+    uint8_t refusals;
+    int fd; /* Only diagnostics read this. */
 
     /* The second cache line has all else that must be set up or looked at in the end. */
-    struct timer *timer; /* in the pool, so that the wheel need not touch a page for each */
+    struct timer *timer; /* It is in the pool, so that the wheel need not touch a page for each. */
     void *scratch;
     unsigned other_count;
-    unsigned pins; /* reasons that a movable task must stay on this thread */
+    unsigned pins; /* So many things keep a movable task on this thread. */
     struct waiter *others;
-    struct cleanup *cleanup;          /* the innermost, or NULL */
-    struct cleanup first_cleanups[2]; /* deeper ones are in the pool */
+    struct cleanup *cleanup;          /* This is the innermost, or NULL. */
+    struct cleanup first_cleanups[2]; /* Deeper ones are in the pool. */
 
     size_t scratch_size;
-    int64_t deadline; /* co_set_deadline's, with ALERT_DEADLINE */
+    int64_t deadline; /* co_set_deadline sets this, and ALERT_DEADLINE with it. */
 };
 
 INLINE struct wait *wait_set_up(routine_t *co, void *memory)
@@ -79,7 +81,8 @@ INLINE struct wait *wait_set_up(routine_t *co, void *memory)
     return co->wait = wait;
 }
 
-/* A stack's room has one to spare, so that a server can sleep through a shortage of memory. */
+/* Wait storage has room for a spare timer, so that a server can sleep through a shortage of memory.
+ */
 INLINE struct timer *spare_timer(const routine_t *co)
 {
     return co->flags & ROUTINE_SHARED ? NULL : (struct timer *)(co->wait + 1);
@@ -88,7 +91,7 @@ INLINE struct timer *spare_timer(const routine_t *co)
 /* Runs the clean-ups of a coroutine that will never run again, and frees its wait state. */
 void wait_forget(routine_t *co);
 
-/* Whether wait_forget would have nothing to undo or free, on a private stack. */
+/* Returns whether wait_forget would have nothing to undo or free, on a private stack. */
 INLINE bool wait_holds_nothing(const routine_t *co)
 {
     const struct wait *wait = co->wait;
@@ -96,10 +99,10 @@ INLINE bool wait_holds_nothing(const routine_t *co)
            likely(!((uintptr_t)wait->timer | (uintptr_t)wait->scratch | (uintptr_t)wait->cleanup));
 }
 
-/* The coroutine's wait state, or NULL if memory has run out. */
+/* Returns the coroutine's wait state, or NULL if memory has run out. */
 struct wait *wait_of(routine_t *co);
 
-/* A record for cleanup_push, or NULL if memory has run out. */
+/* Returns a record for cleanup_push, or NULL if memory has run out. */
 struct cleanup *cleanup_new(routine_t *co);
 void cleanup_free(struct wait *wait, struct cleanup *cleanup);
 
@@ -139,10 +142,10 @@ INLINE bool cleanup_is_innermost(const routine_t *co, cleanup_fn *fn)
     return co->wait && co->wait->cleanup && co->wait->cleanup->fn == fn;
 }
 
-/* The argument of the innermost clean-up that calls `fn`, or NULL. */
+/* Returns the argument of the innermost clean-up that calls `fn`, or NULL. */
 void *cleanup_find(const routine_t *co, cleanup_fn *fn);
 
-/* Memory that is not on a shared stack, valid until the next call. NULL if there is none. */
+/* Returns memory that is not on a shared stack and is valid until the next call, or NULL. */
 void *wait_scratch(routine_t *co, size_t size);
 
 /* Returns 0, ETIMEDOUT, ECANCELED, EINTR or ENOMEM. After 0, call wait_park or wait_retract. It
@@ -158,11 +161,11 @@ INLINE int alert_error(const routine_t *co)
     return alerts & ALERT_CANCEL ? ECANCELED : alerts & ALERT_SIGNAL ? EINTR : 0;
 }
 
-/* The error with which any wait would be refused, or 0. */
+/* Returns the error with which any wait would be refused, or 0. */
 int wait_check(const routine_t *co);
 
-/* wait_check for a call that gives up before it begins a wait. It may park, as a refused wait may.
- */
+/* Does wait_check for a call that gives up before it begins a wait. It may park, as a refused wait
+ * may. */
 int wait_permit(env_t *env, const char *what);
 
 /* Says that the wait will enlist `waiters`, in place of its own one. */
@@ -191,34 +194,37 @@ INLINE void wait_mark_parked(env_t *env, routine_t *co)
     env->sched.calls_without_wait = 0;
 }
 
-/* Keeps the thread meanwhile where the caller may not switch: see core/reentry.h. */
+/* Parks, and returns the wait's result. It keeps the thread where the caller may not switch: see
+ * core/reentry.h. */
 int wait_park(env_t *env);
-/* The same, for a wait that no allocator makes. It saves the look at the stack. */
+/* Does the same, for a wait that no allocator makes. It saves the look at the stack. */
 int wait_park_for_input(env_t *env);
-/* The same, for a caller who has asked to wait for another coroutine. It always switches. */
+/* Does the same, for a caller who has asked to wait for another coroutine. It always switches. */
 int wait_switch(env_t *env);
 
-/* After a wait on many: whether this waiter was the reason. */
+/* Returns whether this waiter ended a wait on many. */
 INLINE bool waiter_won(const struct waiter *waiter)
 {
     return waiter->lock && !waiter->queue;
 }
 
-/* Ends a wait that was begun, without parking. False if a reason has won: then park. */
+/* Ends a wait that was begun, without parking. Returns false if a reason has won: then park. */
 bool wait_retract(env_t *env);
 
 /* Waits with no reason but the deadline. */
 int wait_until(env_t *env, const char *what, int64_t deadline);
 
-/* The first two steps for one queue, whose lock the caller holds as `held` and this releases. */
+/* Begins a wait and enlists in one queue, whose lock the caller holds as `held` and this releases.
+ */
 int wait_in(env_t *env, struct list *queue, spin_t *held, const char *what, int64_t deadline,
             void *data);
 
-/* All three. */
+/* Does wait_in, and then wait_switch. */
 int wait_on(env_t *env, struct list *queue, spin_t *held, const char *what, int64_t deadline,
             void *data);
 
-/* Whether wait_on_fast may stand in for wait_on without a deadline. */
+/* Returns whether wait_begin would have nothing to do for a wait with no deadline. Then the caller
+ * may use wait_on_fast, which takes only the other steps of wait_on. */
 INLINE bool wait_is_plain(routine_t *co)
 {
     if (unlikely(!co->started) || unlikely(load_relaxed(&co->alerts)))
@@ -238,10 +244,10 @@ INLINE int wait_on_fast(env_t *env, struct list *queue, spin_t *held, const char
     return sched_switch(env, co, co->resumer);
 }
 
-/* Whether co_set_deadline's time, rather than the call's own, explains an ETIMEDOUT. */
+/* Returns whether co_set_deadline's time, rather than the call's own, explains an ETIMEDOUT. */
 bool wait_past_deadline(const routine_t *co);
 
-/* Whether a wait's error only says that the call's own time is up. */
+/* Returns whether a wait's error only says that the call's own time is up. */
 INLINE bool wait_timed_out(const routine_t *co, int error)
 {
     return error == ETIMEDOUT && !wait_past_deadline(co);
@@ -269,7 +275,8 @@ INLINE struct waiter *waiter_of(struct link *link)
     return container_of(link, struct waiter, link);
 }
 
-/* Under the queue's lock. A waiter that loses stays in the queue until its thread withdraws it. */
+/* The caller holds the queue's lock. A waiter that loses stays in the queue until its thread
+ * withdraws it. */
 INLINE bool waiter_claim(const env_t *env, struct waiter *waiter)
 {
     uint8_t *claim = &waiter->co->wait->claim;
@@ -283,7 +290,8 @@ INLINE bool waiter_claim(const env_t *env, struct waiter *waiter)
     return true;
 }
 
-/* Under the lock: claims the oldest waiter that can be claimed, or returns NULL. */
+/* Claims the oldest waiter that can be claimed, or returns NULL. The caller holds the queue's lock.
+ */
 INLINE struct waiter *waitq_claim(const env_t *env, struct list *queue)
 {
     for (struct link *link = queue->first; link; link = link->next)
@@ -292,7 +300,8 @@ INLINE struct waiter *waitq_claim(const env_t *env, struct list *queue)
     return NULL;
 }
 
-/* Under the lock: the oldest waiter that nothing has claimed yet and is not `except`'s, or NULL. */
+/* Returns the oldest waiter that nothing has claimed and that is not `except`'s, or NULL. The
+ * caller holds the queue's lock. */
 struct waiter *waitq_peek(struct list *queue, const routine_t *except);
 
 /* Withdraws the reasons that lost and makes it runnable, on its own thread. */
@@ -318,8 +327,8 @@ INLINE void wait_wake(env_t *env, routine_t *co, int result)
     sched_ready(env, co);
 }
 
-/* Under the lock: ends the wait with 0, if that needs no other lock and no atomic. The caller must
- * then make the coroutine runnable. */
+/* Ends the wait with 0, if that needs no other lock and no atomic. The caller holds the queue's
+ * lock, and must then make the coroutine runnable. */
 INLINE bool waiter_end_fast(env_t *env, struct list *queue, struct waiter *waiter)
 {
     routine_t *co = waiter->co;
@@ -343,7 +352,8 @@ INLINE bool waiter_wake_fast(env_t *env, struct list *queue, struct waiter *wait
     return ended;
 }
 
-/* Claimed coroutines, gathered under a lock to be woken after it. */
+/* A waker gathers claimed coroutines here under a queue's lock, and wakes them once it has released
+ * that. */
 struct woken {
     routine_t *first, *last;
 };
@@ -359,7 +369,8 @@ INLINE void woken_add(struct woken *woken, struct waiter *waiter)
 void waitq_claim_all(const env_t *env, struct list *queue, struct woken *woken);
 void woken_wake(env_t *env, struct woken *woken, int result);
 
-/* Release the lock that the caller holds as `held`, and wake the oldest waiter or all of them. */
+/* These release the queue's lock, which the caller holds as `held`, and wake the oldest waiter or
+ * all of them. */
 void waitq_wake_one(env_t *env, struct list *queue, spin_t *held, int result);
 void waitq_wake_all(env_t *env, struct list *queue, spin_t *held, int result);
 
@@ -371,7 +382,7 @@ INLINE bool wait_claim(routine_t *co)
 
 /* Ends the wait of one of this thread's parked coroutines, unless another reason has won. */
 void wait_interrupt(env_t *env, routine_t *co, int result);
-/* The same, if an alert calls for it. */
+/* Does the same, if an alert calls for it. */
 void wait_heed_alerts(env_t *env, routine_t *co);
 void wait_expire_timers(env_t *env, int64_t now);
 

@@ -79,7 +79,7 @@ void wait_heed_alerts(env_t *env, routine_t *co)
         wait_interrupt(env, co, error);
 }
 
-/* In batches, so that the cache misses of a large crowd overlap. */
+/* Timers expire in batches, so that the cache misses of a large crowd overlap. */
 void wait_expire_timers(env_t *env, int64_t now)
 {
     routine_t *batch[32];
@@ -135,7 +135,7 @@ void waitq_wake_one(env_t *env, struct list *queue, spin_t *held, int result)
 
 void waitq_wake_all(env_t *env, struct list *queue, spin_t *held, int result)
 {
-    /* From both ends, so that two cache misses are under way at once. */
+    /* This works from both ends, so that two cache misses are under way at once. */
     struct run_queue latest = {NULL, &latest.first};
     while (!result && queue->first && waiter_wake_fast(env, queue, waiter_of(queue->first)) &&
            queue->first) {
