@@ -29,9 +29,9 @@ bool call_is_direct(const greg_t *registers, struct sys_call *direct)
     return true;
 }
 
-/* Whether a thread that has a carrier to itself should just make its call on this descriptor. One
- * that is solo waits on a loop only for sockets, pipes and the like, which it is apt to wait long
- * for. */
+/* Returns whether a thread that has a carrier to itself should just make its call on this
+ * descriptor. One that is solo waits on a loop only for sockets, pipes and the like, which it is
+ * apt to wait long for. */
 static NOINLINE bool is_best_made_alone(int fd)
 {
     const struct fd_entry *entry = fd_find(fd);

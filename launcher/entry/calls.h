@@ -8,7 +8,7 @@
 
 enum { CALL_LIMIT = 512 };
 
-/* By number. A call that is not emulated has NULL. */
+/* A call's number is its index. A call that is not emulated has NULL. */
 extern INTERNAL call_handler *const call_handlers[CALL_LIMIT];
 
 /* Returns the result, -errno, or -ERESTART. */
@@ -19,7 +19,7 @@ INLINE long call_perform(long number, greg_t *registers)
     return handler ? handler(&made.call) : io_call(&made.call);
 }
 
-/* For the trampoline: whether all that its call needs is to make `direct`, which cannot wait. */
+/* Returns whether all that the trampoline's call needs is to make `direct`, which cannot wait. */
 bool call_is_direct(const greg_t *registers, struct sys_call *direct);
 
 #endif

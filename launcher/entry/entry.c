@@ -92,7 +92,8 @@ static char *handler_stack(const struct action *action, const ucontext_t *contex
     return switches ? (char *)stack->ss_sp + stack->ss_size : stack_pointer(context) - RED_ZONE;
 }
 
-/* Whether a frame that has left the carrier's signal stack is on the stack whose top this is. */
+/* Returns whether a frame that has left the carrier's signal stack is on the stack whose top this
+ * is. */
 static bool frame_is_at(const ucontext_t *context, const char *top)
 {
     const stack_t *stack = &thread_self->alternate_stack;

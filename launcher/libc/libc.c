@@ -21,7 +21,7 @@ uint32_t libc_vectors, libc_vectors_size;
 static uintptr_t text_begin, text_end;
 static const struct unwind_index *functions;
 
-/* The levels of the x86-64 psABI that an object needs, or 0 if its note does not say. */
+/* Returns the levels of the x86-64 psABI that an object needs, or 0 if its note does not say. */
 static uint32_t levels_needed(const Elf64_Nhdr *note)
 {
     const uint32_t *property = (const uint32_t *)((const char *)(note + 1) + sizeof "GNU");

@@ -12,18 +12,18 @@
 /* Does nothing after the first time. */
 void libc_examine(void);
 
-/* Whether these bytes are part of libc's code. */
+/* Returns whether these bytes are part of libc's code. */
 bool libc_has_code(const void *code, size_t size);
 
-/* The last function that begins at or before `code`, by the unwind table. Returns NULL if the
- * address is not libc's, or the table is not of the usual form. */
+/* Returns the last function that begins at or before `code`, by the unwind table. Returns NULL if
+ * the address is not libc's, or the table is not of the usual form. */
 const uint8_t *libc_function_at(const void *code);
 
 /* Returns the start of the function with this index in the unwind table, or NULL past the last. */
 const uint8_t *libc_function(size_t index);
 
-/* For the trampoline: the XSAVE components beyond SSE in which libc's compiled code may keep a
- * value across a system call, and the size of an area that holds them. */
+/* libc's compiled code may keep a value across a system call in these XSAVE components beyond SSE.
+ * The trampoline saves them in an area of this size. */
 extern INTERNAL uint32_t libc_vectors, libc_vectors_size;
 
 #endif

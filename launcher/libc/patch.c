@@ -25,18 +25,18 @@ enum {
     NOP = 0x90,
     CACHE_LINE = 64,
     PAGE = 4096,
-    MAX_COPIED = 64,  /* the bits in the answer of starts_before */
-    MAX_NOPS = 4,     /* on the way to one stub; with more, a route could use one twice */
-    MAX_SITES = 1024, /* glibc has about 500 */
+    MAX_COPIED = 64,  /* The answer of starts_before has this many bits. */
+    MAX_NOPS = 4,     /* With more on the way to one stub, a route could use one twice. */
+    MAX_SITES = 1024, /* glibc has about 500. */
     MAX_LIBC_SIZE = 1 << 26,
 };
 
 struct stub {
     uint8_t code[MAX_COPIED + 36];
-    const uint8_t *start;                         /* the instruction that it replaces */
-    uint8_t copied;                               /* the bytes from there to the `syscall` */
-    uint8_t replaced[X86_LONGEST], replaced_size; /* that instruction's bytes */
-    uint8_t inside; /* the offset in `code` at which entry_outside has been cleared */
+    const uint8_t *start; /* The stub replaces this instruction. */
+    uint8_t copied;       /* So many bytes lie between it and the `syscall`. */
+    uint8_t replaced[X86_LONGEST], replaced_size; /* These were its bytes. */
+    uint8_t inside; /* At this offset in `code`, entry_outside has been cleared. */
 } __attribute__((aligned(CACHE_LINE)));
 
 const void *patch_libc_syscall;
@@ -45,7 +45,7 @@ const void *patch_libc_syscall;
  * that a 32-bit jump reaches them from libc. */
 static struct stub stubs[MAX_SITES] __attribute__((aligned(PAGE)));
 static size_t stub_count;
-/* A hash set of the sites that have been examined, since some of them keep trapping. */
+/* This is a hash set of the sites that have been examined, since some of them keep trapping. */
 static const uint8_t *examined[MAX_SITES];
 static size_t examined_count;
 static bool stopped;
@@ -103,7 +103,7 @@ static bool instruction_replace(const uint8_t *code, const uint8_t *bytes, size_
     return true;
 }
 
-/* Code that is being put together in `bytes`, to run at `address`. */
+/* The code is put together in `bytes`, and will run at `address`. */
 struct assembly {
     const uint8_t *address;
     uint8_t *bytes;
@@ -250,7 +250,7 @@ static bool site_rewrite(const uint8_t *site)
     return true;
 }
 
-/* The site's slot in `examined`, or the free one for it. One slot always stays free. */
+/* Returns the site's slot in `examined`, or the free one for it. One slot always stays free. */
 static const uint8_t **slot_of(const uint8_t *site)
 {
     size_t index = (uintptr_t)site;

@@ -8,7 +8,7 @@
 
 #include <ucontext.h>
 
-/* Replaces `size` bytes of code that nobody is running. False if that is forbidden. */
+/* Replaces `size` bytes of code that nobody is running. Returns false if that is forbidden. */
 bool code_write(char *code, const void *bytes, size_t size);
 
 /* Rewritten sites will jump to `entry`. The process must still have one kernel thread. */
@@ -18,16 +18,17 @@ void patch_prepare(void (*entry)(void));
  * jump to `entry` on any kernel thread. Nobody may be running libc's code. */
 void patch_keep_only(bool (*is_wanted)(long number), void (*entry)(void));
 
-/* Around fork, whose child must not find a site half rewritten. */
+/* Call these around fork, whose child must not find a site half rewritten. */
 void patch_hold(void);
 void patch_release(void);
 
 /* Rewrites the site of this syscall instruction, if it is libc's. */
 void patch_site(const uint8_t *site);
 
-/* libc's own syscall(). The plain symbol may be another library's wrapper, or the program's PLT. */
+/* This is libc's own syscall(). The plain symbol may be another library's wrapper, or the program's
+ * PLT. */
 extern INTERNAL const void *patch_libc_syscall;
-/* Whether the call comes from one of libc's own wrappers, other than syscall(). */
+/* Returns whether the call comes from one of libc's own wrappers, other than syscall(). */
 bool patch_is_wrapper(greg_t address);
 
 /* Unwinders and handlers must see only libc's own addresses: glibc decides by one whether a call

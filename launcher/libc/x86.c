@@ -57,7 +57,7 @@ static int form_of(unsigned map, uint8_t opcode)
                              : 'x';
 }
 
-/* The size of a ModRM byte together with its SIB byte and displacement. */
+/* Returns the size of a ModRM byte together with its SIB byte and displacement. */
 static size_t address_size(const uint8_t *modrm)
 {
     unsigned mode = modrm[0] >> 6;
@@ -86,7 +86,7 @@ struct instruction x86_decode(const uint8_t *code)
         if (form == 'g' && extension < 2)
             form = opcode == 0xf6 ? 'B' : 'Z';
         if (map == ONE_BYTE && opcode == 0x8f && extension)
-            form = 'x'; /* AMD's XOP prefix */
+            form = 'x'; /* This is AMD's XOP prefix. */
         found.transfers =
             map == ONE_BYTE && ((opcode == 0xff && extension >= 2 && extension <= 5) ||
                                 (opcode == 0xc7 && extension)); /* call, jmp, xbegin */

@@ -7,9 +7,9 @@
 enum { X86_LONGEST = 15 };
 
 struct instruction {
-    uint8_t size;        /* 0 if the encoding is not one that we know */
-    uint8_t distance_at; /* the offset of its 32-bit distance from rip to an operand, or 0 */
-    bool transfers;      /* it may go on somewhere other than the next instruction */
+    uint8_t size;        /* This is 0 if the encoding is not one that we know. */
+    uint8_t distance_at; /* Its 32-bit distance from rip to an operand is here, unless this is 0. */
+    bool transfers;      /* It may go on somewhere other than the next instruction. */
     bool is_nop;
 };
 

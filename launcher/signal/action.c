@@ -1,7 +1,6 @@
 /* The program's dispositions, and what the kernel has in their place. */
 #include "launcher/signal/signal.h"
 #include "launcher/thread/carrier.h"
-#include "launcher/thread/probe.h"
 #include "launcher/thread/stats.h"
 #include "launcher/thread/wind_up.h"
 
@@ -11,6 +10,7 @@
     (SIGNAL_BIT(SIGTSTP) | SIGNAL_BIT(SIGTTIN) | SIGNAL_BIT(SIGTTOU) | SIGNAL_BIT(SIGSTOP))
 
 static void (*our_handler)(int, siginfo_t *, void *);
+/* threads.lock guards changes to these two. */
 static signal_set handled;
 static struct action actions[LAST_SIGNAL + 1];
 
@@ -19,7 +19,7 @@ static bool is_ignored(const struct action *action)
     return (void *)action->handler == (void *)SIG_IGN;
 }
 
-/* Whether the kernel has our handler. */
+/* Returns whether the kernel has our handler. */
 static bool is_caught(int number)
 {
     signal_set bit = SIGNAL_BIT(number);
@@ -35,7 +35,7 @@ static void action_install(int number)
     signal_set others = handled & ~SIGNAL_BIT(number);
     store_relaxed(&handled, others | (action_has_handler(&action) ? SIGNAL_BIT(number) : 0));
     if (is_caught(number)) {
-        /* These are left without sigreturn, so they must not change the mask. */
+        /* Our handler of these is left without sigreturn, so it must not change the mask. */
         bool direct = SIGNAL_BIT(number) & FAULT_SIGNALS || number == SIGNAL_POKE;
         action = (struct action){
             .handler = our_handler,
@@ -77,26 +77,11 @@ bool action_ignores(int number)
     return is_ignored(action) || (!action->handler && SIGNAL_BIT(number) & IGNORED_BY_DEFAULT);
 }
 
-long action_call(int number, const struct action *action, struct action *old)
+void action_set(int number, struct action action)
 {
-    if (number < 1 || number > LAST_SIGNAL || (action && SIGNAL_BIT(number) & UNBLOCKABLE))
-        return -EINVAL;
-    if (!probe_optional(action, old, sizeof *old))
-        return -EFAULT;
-    struct action wanted = action ? *action : (struct action){0};
-    wanted.mask &= ~UNBLOCKABLE;
-    spin_take(&threads.lock);
-    struct action former = actions[number];
-    if (action) {
-        actions[number] = wanted;
-        action_install(number);
-        if (action_ignores(number))
-            signals_discard(number);
-    }
-    signals_unlock();
-    if (old)
-        *old = former;
-    return 0;
+    actions[number] = action;
+    actions[number].mask &= ~UNBLOCKABLE;
+    action_install(number);
 }
 
 struct action action_use(int number)
@@ -124,7 +109,8 @@ signal_set actions_handled(void)
 
 void action_die(int number, const siginfo_t *info)
 {
-    /* Held back until the handler returns, so that a core file shows the fault itself. */
+    /* The signal is held back until the handler returns, so that a core file shows the fault
+     * itself. */
     signal_set bit = SIGNAL_BIT(number);
     sys(rt_sigprocmask, SIG_BLOCK, &bit, NULL, sizeof bit);
     kernel_action(number, &(struct action){0}, NULL);
@@ -143,7 +129,8 @@ void action_take_default(int number, const siginfo_t *info)
     sys(rt_sigprocmask, SIG_UNBLOCK, &bit, &mask, sizeof mask);
     if (sys(rt_tgsigqueueinfo, threads.process_id, carrier_self->id, number, info))
         sys(tgkill, threads.process_id, carrier_self->id, number);
-    /* It has been stopped and continued; or it is process 1, which ignores what it does not handle.
+    /* The process has been stopped and continued; or it is process 1, which ignores what it does
+     * not handle.
      */
     mask_replace(mask, NULL);
     spin_take(&threads.lock);

@@ -3,6 +3,7 @@
 #include "base/linux.h"
 #include "core/wait.h"
 #include "io/io.h"
+#include "launcher/signal/pending.h"
 #include "launcher/signal/signal.h"
 #include "launcher/thread/carrier.h"
 #include "launcher/thread/identity.h"
@@ -15,9 +16,26 @@ enum { SMALLEST_STACK = 2048 };
 
 long sigaction_call(struct sys_call *call)
 {
-    const long *arg = call->arg;
-    return arg[3] == sizeof(signal_set) ? action_call((int)arg[0], (void *)arg[1], (void *)arg[2])
-                                        : -EINVAL;
+    int number = (int)call->arg[0];
+    const struct action *action = (const struct action *)call->arg[1];
+    struct action *old = (struct action *)call->arg[2];
+    if (call->arg[3] != sizeof(signal_set) || number < 1 || number > LAST_SIGNAL ||
+        (action && SIGNAL_BIT(number) & UNBLOCKABLE))
+        return -EINVAL;
+    if (!probe_optional(action, old, sizeof *old))
+        return -EFAULT;
+    struct action wanted = action ? *action : (struct action){0};
+    spin_take(&threads.lock);
+    struct action former = action_peek(number);
+    if (action) {
+        action_set(number, wanted);
+        if (action_ignores(number))
+            signals_discard(number);
+    }
+    signals_unlock();
+    if (old)
+        *old = former;
+    return 0;
 }
 
 long sigprocmask_call(struct sys_call *call)
@@ -232,7 +250,7 @@ static long send_signal(int id, int number, int code, const siginfo_t *given)
     if (number == SIGNAL_POKE)
         ids_broadcast_note();
     /* As in the kernel, kill never fails for want of room. */
-    if (number >= __SIGRTMIN && info.si_code != SI_USER && signal_queue_is_full())
+    if (number >= __SIGRTMIN && info.si_code != SI_USER && pending_is_at_limit())
         return -EAGAIN;
     return signal_send(id, &info);
 }

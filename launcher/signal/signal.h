@@ -25,48 +25,66 @@ enum { LAST_SIGNAL = 64, STACK_AUTODISARM = (int)(1U << 31) };
 /* Takes over the kernel's dispositions. */
 void actions_adopt(void (*handler)(int, siginfo_t *, void *));
 /* Gives the program's back to the kernel; with `only_ignored`, for a process that will lose its
- * handlers. Writes no memory. */
+ * handlers. It writes no memory. */
 void actions_hand_back(bool only_ignored);
 /* Undoes that, after an exec that failed. */
 void actions_reinstall(void);
-long action_call(int number, const struct action *action, struct action *old);
-/* Under the lock. */
+/* The caller of these three holds threads.lock. */
+void action_set(int number, struct action action);
 bool action_ignores(int number);
-/* Under the lock. The disposition for one delivery, which SA_RESETHAND then resets. */
+/* Returns the disposition for one delivery, which SA_RESETHAND then resets. */
 struct action action_use(int number);
+/* Without threads.lock, this may return a disposition that is half changed. */
 struct action action_peek(int number);
 /* Returns the signals for which the program has a handler. */
 signal_set actions_handled(void);
-/* For a fault that has no handler. The process dies when ours returns. */
+/* Makes the process die of a fault that it does not handle, as soon as our handler returns. */
 void action_die(int number, const siginfo_t *info);
 /* Takes the default action: dies, stops or returns. */
 void action_take_default(int number, const siginfo_t *info);
 
-/* launcher/signal/signal.c */
+/* launcher/signal/route.c */
 
-/* Returns whether the kernel holds a signal that the main thread could read only on the first
- * carrier. */
-bool signals_adopt(struct thread *first, signal_set mask);
-/* The caller has come to its own carrier, whose mask follows its own from now on. */
-void signals_bind(void);
-/* The calling carrier takes no more signals, but for SIGNAL_POKE. */
-void signals_close(void);
-/* Returns once every signal that the process has been sent so far is pending or has been taken. */
-void signals_catch_up(void);
+/* Queues a signal for the thread with this id, or with 0 for the process. Returns 0 or -errno. */
+long signal_send(int id, const siginfo_t *info);
+/* Queues what this carrier's handler has caught, and brings its mask up to date. */
+void signals_collect(void);
+/* Takes the caller's next signal that is not blocked or ignored. */
+bool signal_next(siginfo_t *info, struct action *action);
+/* Moves the caller's pending signals to the kernel, for exec or dissolving. */
+void signals_hand_back(void);
+/* Drops a signal wherever it is pending. The caller holds threads.lock. */
+void signals_discard(int number);
+/* Releases threads.lock, after pending signals may have been taken or discarded. */
+void signals_unlock(void);
 
 /* Interrupts the thread as a signal would, until it answers. This releases threads.lock. */
 void thread_summon(struct thread *thread);
 void signals_answer_summons(void);
 
-bool signal_is_on_alternate_stack(const char *sp);
+/* Returns whether the caller or another thread leaves the signal unblocked. */
+bool signal_is_heard(int number);
+/* Returns what this carrier should really block. */
+signal_set signals_kernel_mask(void);
 
-/* Under the lock. */
+/* Some signalfd reads each of these signals. */
+extern INTERNAL signal_set signalfd_signals;
+/* Adds to those, and moves the caller's pending ones to the kernel, where a signalfd finds them. */
+void signals_note_signalfd(signal_set signals);
+
+/* launcher/signal/mask.c */
+
+/* Starts keeping the signals of a process that has one thread. Returns whether the kernel holds a
+ * signal that the main thread could read only on the first carrier. */
+bool signals_adopt(struct thread *first, signal_set mask);
+/* Gives a new thread its parent's mask. The caller holds threads.lock. */
 void signals_inherit(struct thread *thread, const struct thread *parent);
+/* A thread that is ending calls this, and takes no more signals. */
 void signals_leave(struct thread *thread);
-/* Under the lock. */
-void signals_discard(int number);
-/* Releases the lock, after pending signals may have been taken or discarded. */
-void signals_unlock(void);
+/* The caller has come to its own carrier, whose mask follows its own from now on. */
+void signals_bind(void);
+/* The calling carrier takes no more signals, but for SIGNAL_POKE. */
+void signals_close(void);
 
 /* Sets the caller's mask. */
 void mask_set(signal_set mask);
@@ -74,27 +92,11 @@ void mask_set(signal_set mask);
 void mask_restore(void);
 long mask_call(int how, const signal_set *mask, signal_set *old);
 
-/* Queues a signal for the thread with this id, or with 0 for the process. Returns 0 or -errno. */
-long signal_send(int id, const siginfo_t *info);
-/* Whether our queues hold as many signals as RLIMIT_SIGPENDING allows. */
-bool signal_queue_is_full(void);
-/* Whether the caller or another thread leaves it unblocked. */
-bool signal_is_heard(int number);
-/* What this carrier should really block. */
-signal_set signals_kernel_mask(void);
-/* Queues what this carrier's handler has caught, and brings its mask up to date. */
-void signals_collect(void);
-
-/* Takes the caller's next signal that is not blocked or ignored. */
-bool signal_next(siginfo_t *info, struct action *action);
+/* Returns once every signal that the process has been sent so far is pending or has been taken. */
+void signals_catch_up(void);
 signal_set signals_pending(void);
 long signal_wait(const signal_set *set, siginfo_t *info, const struct timespec *timeout);
-/* Moves the caller's pending signals to the kernel, for exec or dissolving. */
-void signals_hand_back(void);
 
-/* The signals that any signalfd reads. */
-extern INTERNAL signal_set signalfd_signals;
-/* Adds to those, and moves the caller's pending ones to the kernel, where a signalfd finds them. */
-void signals_note_signalfd(signal_set signals);
+bool signal_is_on_alternate_stack(const char *sp);
 
 #endif

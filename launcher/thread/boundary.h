@@ -28,10 +28,12 @@
 #include <signal.h>
 #include <ucontext.h>
 
-/* Whether this is one of the program's threads, in its own code. Only there is it given a signal.
+/* This is set while one of the program's threads is in its own code. Only there is it given a
+ * signal.
  */
 extern INTERNAL THREAD_LOCAL bool entry_outside;
-/* A signal that came while it was not sets this. Whoever sets entry_outside looks at it next. */
+/* A signal that comes while entry_outside is clear sets this. Whoever sets entry_outside looks at
+ * it next. */
 extern INTERNAL THREAD_LOCAL int entry_attention;
 
 /* The runtime works on the thread's own stack while the stack pointer is between `low` and `high`,

@@ -20,6 +20,8 @@ enum {
 };
 
 #define NO_ANSWER INT64_MIN
+/* A carrier that ends wakes nobody who waits for its answer. */
+#define ALIVE_INTERVAL MILLISECOND
 
 extern INTERNAL const char sys_gate_begin[], sys_gate_end[];
 
@@ -49,8 +51,11 @@ static void request_serve(void)
     struct carrier *self = carrier_self;
     const struct sys_call *call =
         load_acquire(&self->request) ? exchange(&self->request, NULL) : NULL;
-    if (call)
-        store_release(&self->answer, sys_make(call));
+    if (!call)
+        return;
+    self->answer = sys_make(call);
+    store_release(&self->answered, true);
+    kthread_wake(&self->answered);
 }
 
 /* == Records == */
@@ -336,15 +341,15 @@ static long request(struct carrier *carrier, const struct sys_call *call, long o
 {
     if (carrier == carrier_self)
         return sys_make(call);
-    store_relaxed(&carrier->answer, NO_ANSWER);
+    store_relaxed(&carrier->answered, false);
     store_release(&carrier->request, call);
     unsigned tries = 0;
     while (load_acquire(&carrier->alive) &&
            sys(tgkill, process_id, carrier->id, SIGNAL_POKE) == -EAGAIN)
         spin_pause(&tries);
-    while (load_acquire(&carrier->answer) == NO_ANSWER && load_acquire(&carrier->alive))
-        spin_pause(&tries);
-    return carrier->answer == NO_ANSWER ? otherwise : carrier->answer;
+    while (!load_acquire(&carrier->answered) && load_acquire(&carrier->alive))
+        kthread_sleep(&carrier->answered, false, deadline_after(ALIVE_INTERVAL));
+    return load_acquire(&carrier->answered) ? carrier->answer : otherwise;
 }
 
 long carrier_call(struct carrier *carrier, const struct sys_call *call)

@@ -63,6 +63,7 @@ struct carrier {
     /* Other carriers write these, and the handler of SIGNAL_POKE reads them. */
     const struct sys_call *request;
     long answer;
+    uint32_t answered;
     bool poked; /* Pokes queue and nest, so only one is sent at a time. */
 
     /* Its own signal handlers write these. */

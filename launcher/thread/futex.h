@@ -9,14 +9,15 @@
 /* Makes a futex call for the thread with this id. */
 long futex_perform(const struct sys_call *call, int id);
 
-/* Whether this is a command on a lock that inherits priority, whose word holds its owner's id. */
+/* Returns whether this is a command on a lock that inherits priority, whose word holds its owner's
+ * id. */
 INLINE bool futex_command_names_owner(int command)
 {
     return command == FUTEX_LOCK_PI || command == FUTEX_LOCK_PI2 || command == FUTEX_TRYLOCK_PI ||
            command == FUTEX_UNLOCK_PI;
 }
 
-/* futex_perform for such a command, without testing the pointers. */
+/* Makes such a command as futex_perform does, but without testing the pointers. */
 long futex_inherit(const struct sys_call *call, int id);
 
 call_handler set_robust_list_call, get_robust_list_call;

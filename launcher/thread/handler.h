@@ -22,7 +22,7 @@ INLINE struct sys_call call_in(long number, const greg_t *registers)
                               registers[REG_R10], registers[REG_R8], registers[REG_R9]}};
 }
 
-/* The program's registers as it made the call. */
+/* Returns the registers with which the program made the call. */
 INLINE greg_t *call_registers(struct sys_call *call)
 {
     return container_of(call, struct program_call, call)->registers;

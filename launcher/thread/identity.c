@@ -37,7 +37,7 @@ int clock_thread_id(clockid_t clock)
     return id < 0 ? 0 : id ? id : thread_self->id;
 }
 
-/* -1 if it is no thread of ours. */
+/* Returns -1 if it is no thread of ours. */
 static int64_t cpu_time_by_id(int id)
 {
     struct thread *thread = thread_lock(id);

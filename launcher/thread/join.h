@@ -8,10 +8,10 @@
 /* Forgets every word, and takes over the one that the caller has given the kernel. */
 void join_adopt(struct thread *first);
 
-/* `word` may be NULL. */
+/* Sets the thread's word, which may be NULL. This takes threads.lock. */
 void join_word_set(struct thread *thread, uint32_t *word);
 
-/* The same for a thread that `parent` is making. */
+/* Does the same for a thread that `parent` is making. */
 void join_word_give(struct thread *thread, struct thread *parent, uint32_t *word);
 
 bool is_join_word(const uint32_t *word);

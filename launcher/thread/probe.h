@@ -11,7 +11,8 @@ bool probe_write(void *memory, size_t size);
 /* A fault from probe_read up to here goes on here. */
 extern INTERNAL const char probe_failed[];
 
-/* For a call that reads one object and writes another of the same size. Either may be absent. */
+/* Tests the pointers of a call that reads one object and writes another of the same size. Either
+ * may be absent. */
 INLINE bool probe_optional(const void *in, void *out, size_t size)
 {
     return (!in || probe_read(in, size)) && (!out || probe_write(out, size));

@@ -21,25 +21,25 @@ enum {
 #define DROP_INTERVAL MILLISECOND
 
 enum stack_kind {
-    STACK_MARKED,    /* its guard is in the page tables, or is empty */
-    STACK_MAPPED,    /* its guard is a mapping for good */
-    STACK_BORROWING, /* it has `guard` */
-    STACK_VACANT,    /* libc has freed it */
+    STACK_MARKED,    /* Its guard is in the page tables, or is empty. */
+    STACK_MAPPED,    /* Its guard is a mapping for good. */
+    STACK_BORROWING, /* It has `guard`. */
+    STACK_VACANT,    /* libc has freed it. */
 };
 
-/* A stack that a thread has started on. libc may keep it for other threads, until it unmaps it. */
+/* A thread has started on this stack. libc may keep it for other threads, until it unmaps it. */
 struct known_stack {
     struct range range;
-    char *low; /* the end of the guard, which starts the range */
+    char *low; /* The guard starts the range, and ends here. */
     enum stack_kind kind;
     struct guard *guard;
-    struct link link; /* in a list of vacant stacks */
+    struct link link; /* This links a list of vacant stacks. */
 };
 
-/* These are under memory_lock, so that the child of a fork finds them whole: there libc reuses the
+/* memory_lock guards these, so that the child of a fork finds them whole: there libc reuses the
  * stacks of the threads that were left behind. */
 static struct ranges known;
-static struct list vacant[VACANT_LISTS]; /* by a hash of the size */
+static struct list vacant[VACANT_LISTS]; /* A hash of the size chooses the list. */
 
 static struct known_stack *stack_of(struct range *range)
 {
@@ -182,7 +182,8 @@ static void stack_unmap(struct known_stack *stack)
         pool_free(container_of(link, struct known_stack, link), sizeof *stack);
 }
 
-/* The address of a vacant stack of this size, which is the caller's from now on; or NULL. */
+/* Returns the address of a vacant stack of this size, which is the caller's from now on; or NULL.
+ */
 static char *vacant_take(size_t size)
 {
     spin_take(&memory_lock);

@@ -7,12 +7,12 @@
 #include "base/guard.h"
 #include "base/sys.h"
 
-/* One thread's part. It starts zeroed. */
+/* Each thread has one of these, which starts zeroed. */
 struct thread_stack {
-    /* NULL if the guard is always in place. Otherwise a kernel thread must pass it to guard_hold
-     * before it runs the thread. */
+    /* This is NULL if the guard is always in place. Otherwise a kernel thread must pass it to
+     * guard_hold before it runs the thread. */
     struct guard *guard;
-    /* The stack that this thread has last mapped for another. `low` is the end of its guard, and
+    /* This thread has last mapped this stack for another. `low` is the end of its guard, and
      * NULL until the rest has been given `protection`. */
     struct fresh_stack {
         char *base, *low, *end;
@@ -27,7 +27,7 @@ long thread_stack_call(struct thread_stack *self, const struct sys_call *call);
  * stack, or NULL if that is not known. */
 char *thread_stack_adopt(struct thread_stack *child, struct thread_stack *parent, char *sp);
 
-/* What a kernel thread remembers of the last stack whose pages it gave back. It starts zeroed. */
+/* A kernel thread remembers here the last stack whose pages it gave back. It starts zeroed. */
 struct dropped_stack {
     const char *low;
     int64_t at;

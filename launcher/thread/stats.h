@@ -1,4 +1,4 @@
-/* corun --stats. */
+/* The counts that `corun --stats` prints. */
 #ifndef LAUNCHER_THREAD_STATS_H
 #define LAUNCHER_THREAD_STATS_H
 

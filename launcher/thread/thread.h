@@ -98,7 +98,7 @@ bool thread_set_apart(struct thread *thread);
 /* Returns NULL if it is none of ours. */
 struct thread *thread_find(int id);
 
-/* Takes the lock if it returns a thread. 0 means the caller. */
+/* Takes threads.lock if it returns a thread. An id of 0 means the caller. */
 struct thread *thread_lock(int id);
 
 /* Returns the id of a kernel thread that has the thread's rights and priority. Any id that is not

@@ -7,8 +7,8 @@
 
 call_handler nanosleep_call, poll_call, select_call;
 
-/* For calls whose signal mask or clock has been seen to: clock_nanosleep, ppoll, pselect6, and
- * epoll_pwait2. */
+/* These serve calls whose signal mask or clock has been seen to: clock_nanosleep, ppoll, pselect6,
+ * and epoll_pwait2. */
 long checked_clock_nanosleep(const struct sys_call *call);
 long checked_ppoll(const struct sys_call *call);
 long checked_select(const struct sys_call *call);
