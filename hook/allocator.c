@@ -40,7 +40,8 @@ ENTRY_POINTS(DECLARE)
 static void (*const allocators[])(void) = {ALLOCATORS(ADDRESS)};
 static void (*const entry_points[])(void) = {ENTRY_POINTS(ADDRESS)};
 
-/* The functions of built-in allocators, by their first address. */
+/* This lists the first address of each function of a built-in allocator. Only start-up code writes
+ * it, so it needs no lock. */
 static struct {
     uintptr_t *starts;
     size_t count, capacity;
@@ -75,22 +76,22 @@ static void known_add(uintptr_t start)
     known.starts[known.count++] = start;
 }
 
-/* Where the jump at `code` goes, or 0. On x86-64 `code` may be the middle of an instruction; what
- * is read there is unlikely to lead to the very start of a function. */
-static uintptr_t jump_target(const uint8_t *code, size_t room)
+/* Returns where the jump at `code` goes, or 0. On x86-64 `code` may be the middle of an
+ * instruction; what is read there is unlikely to lead to the very start of a function. */
+static uintptr_t jump_target(const uint8_t *code, size_t capacity)
 {
     int32_t word;
 #ifdef __x86_64__
-    if (room >= 2 && code[0] == 0xeb)
+    if (capacity >= 2 && code[0] == 0xeb)
         return (uintptr_t)code + 2 + (int8_t)code[1];
-    bool conditional = room >= 2 && code[0] == 0x0f && (code[1] & 0xf0) == 0x80;
+    bool conditional = capacity >= 2 && code[0] == 0x0f && (code[1] & 0xf0) == 0x80;
     size_t length = conditional ? 6 : 5;
-    if (room < length || (!conditional && code[0] != 0xe9))
+    if (capacity < length || (!conditional && code[0] != 0xe9))
         return 0;
     memcpy(&word, code + length - sizeof word, sizeof word);
     return (uintptr_t)code + length + word;
 #else
-    if (room < sizeof word || (uintptr_t)code % sizeof word)
+    if (capacity < sizeof word || (uintptr_t)code % sizeof word)
         return 0;
     memcpy(&word, code, sizeof word);
     return word >> 26 == 5 ? (uintptr_t)code + ((int32_t)((uint32_t)word << 6) >> 4) : 0;

@@ -1,5 +1,6 @@
-/* pthread barriers. libc's has no way to arrive without blocking, so a barrier of one process is
- * wholly ours, for threads as well. hook/shared_barrier.c has the other kind. */
+/* These hooks are for pthread barriers. libc's barrier has no way to arrive without blocking, so a
+ * barrier of one process is wholly corun's, for threads as well. hook/shared_barrier.c has the
+ * other kind. */
 #include "core/reentry.h"
 #include "core/wait.h"
 #include "hook/contend.h"
@@ -30,7 +31,7 @@ static struct barrier *barrier_of(pthread_barrier_t *barrier)
  * proves that the round is complete, and they need not touch a barrier that may be gone by then. */
 static const void *round_address(const struct barrier *self, uint32_t round)
 {
-    return (const void *)((uintptr_t)self ^ (uintptr_t)(round | 0x8000) << 48);
+    return (const void *)(((uintptr_t)self ^ (uintptr_t)round << 48) | ADDRESS_EXACT);
 }
 
 static bool round_is_complete(uint32_t rounds, uint32_t round)

@@ -1,4 +1,4 @@
-/* C11's names for the pthread calls. */
+/* These hooks turn C11's thread calls into the hooked pthread ones. */
 #include "base/compiler.h"
 
 #include <errno.h>

@@ -1,10 +1,11 @@
-/* For code that libc calls and that may park, such as a pthread_once function. libc then has a
- * record of its own on the thread's list of clean-up handlers, and perhaps a lock that names the
- * thread. So the record comes off the list meanwhile, and the task stays on its thread. */
+/* callback_enter and callback_leave surround code that libc calls and that may park, such as a
+ * pthread_once function. libc then has a record of its own on the thread's list of clean-up
+ * handlers, and perhaps a lock that names the thread. So the record comes off the list meanwhile,
+ * and the task stays on its thread. */
 #ifndef HOOK_CALLBACK_H
 #define HOOK_CALLBACK_H
 
-#include "core/wait.h"
+#include "hook/owner.h"
 
 #include <pthread.h>
 
@@ -22,14 +23,6 @@ static inline void *cleanup_list_swap(void *records)
     probe.__prev = records;
     _pthread_cleanup_pop(&probe, 0);
     return former;
-}
-
-/* Keeps a movable task on its thread (+1), or lets it go (-1). */
-INLINE void task_pin(int change)
-{
-    routine_t *co = routine_peek();
-    if (unlikely(co && co->flags & ROUTINE_MOVABLE) && (change > 0 || wait_of(co)->pins))
-        wait_of(co)->pins += change;
 }
 
 static inline void *callback_enter(void)

@@ -8,7 +8,7 @@
 
 #include <stdio.h>
 
-/* The part of a FILE's buffer that a parked write has yet to send. */
+/* This is the part of a FILE's buffer that a parked write has yet to send. */
 struct unsent {
     const char *bytes; /* NULL if they are out of other coroutines' reach */
     size_t size;
@@ -37,10 +37,10 @@ struct claim_status {
 };
 struct claim_status claim_status(FILE *file);
 
-/* Whether there has ever been a claim. */
+/* This is set by the first claim, and is never cleared. */
 extern INTERNAL bool claims_are_used;
 
-/* In the child of a fork: drops the claims of the coroutines that will not go on there.
+/* The child of a fork calls this to drop the claims of the coroutines that will not go on there.
  * Without `keep_siblings`, only those on the call stack of `survivor` do. */
 void claims_after_fork(const env_t *survivor, bool keep_siblings);
 

@@ -3,7 +3,7 @@
  * by its clock. Either way, they go by the next clock_gettime. */
 #include "hook/hook.h"
 
-__attribute__((constructor(101))) static void clock_follow(void)
+__attribute__((constructor(101))) static void clock_init(void)
 {
     clock_of_program = REAL(clock_gettime);
 }

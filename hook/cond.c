@@ -1,4 +1,5 @@
-/* pthread condition variables. A coroutine parks on the address, and a thread waits inside libc. */
+/* These hooks are for pthread condition variables. A coroutine parks on the address, and a thread
+ * waits inside libc. */
 #include "core/reentry.h"
 #include "core/wait.h"
 #include "hook/contend.h"
@@ -21,7 +22,8 @@ EXPORT int pthread_cond_broadcast(pthread_cond_t *cond)
     return REAL_COND(pthread_cond_broadcast)(cond);
 }
 
-/* If the cond's flag was not found, the time tells the clock: the two are decades apart. */
+/* If the cond's flag was not found, the time shows which clock is meant, since the two clocks are
+ * decades apart. */
 static clockid_t cond_clock(const pthread_cond_t *cond, const struct timespec *until)
 {
     bool monotonic = layout.cond_monotonic.mask || !until
@@ -55,7 +57,8 @@ static int cond_park(pthread_cond_t *cond, pthread_mutex_t *mutex, clockid_t clo
     return (error = wait_check(co)) ? error : deadline_passed(deadline) ? ETIMEDOUT : 0;
 }
 
-/* libc is about to unlock and relock where no hook sees it. The wake sets a waiter polling. */
+/* libc is about to unlock and relock where no hook sees it. The wake makes a parked waiter start
+ * polling. */
 #define COND_BLOCK(mutex, call)                                                                    \
     (__extension__({                                                                               \
         lock_wake(mutex, 1);                                                                       \

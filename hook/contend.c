@@ -1,9 +1,7 @@
 #include "hook/contend.h"
 
 #include "core/reentry.h"
-#include "core/table.h"
 #include "core/wait.h"
-#include "hook/signal.h"
 
 #define FIRST_POLL (50 * MICROSECOND)
 #define SLOWEST_POLL (10 * MILLISECOND)
@@ -48,7 +46,8 @@ static void turn_take(struct contender *self)
     }
 }
 
-/* Attempts, and parks until the next release if that fails. Returns the attempt's result. */
+/* The first waiter tries the lock, and parks until the next release if that fails. Returns the
+ * attempt's result. */
 static int contend_as_first(struct contender *self, int *wait_error)
 {
     const struct lock_ops *ops = self->ops;
@@ -62,8 +61,8 @@ static int contend_as_first(struct contender *self, int *wait_error)
 
     bool polls = defers || !self->turn || !ops->needs_polling || ops->needs_polling(self->object);
     int64_t until = polls ? deadline_after(self->poll_interval) : NEVER;
-    uint32_t mask = WOKEN_BY_FORK | (ops->woken_by_handlers ? WOKEN_BY_HANDLERS : 0);
-    *wait_error = address_enlist(env, self->object, mask, ops->what, min_of(until, self->deadline));
+    *wait_error =
+        address_enlist(env, self->object, WOKEN_BY_FORK, ops->what, min_of(until, self->deadline));
     if (*wait_error)
         return EBUSY;
     /* A release since the first attempt found nobody to wake. The lock may also have passed to a
@@ -125,21 +124,4 @@ int lock_contend(const struct lock_ops *ops, void *object, clockid_t clock,
         lock_wake(object, 1); /* It may have taken a wake that was meant for the first waiter. */
     co->shielded = shielded;
     return result;
-}
-
-int owner_thread(void)
-{
-    static THREAD_LOCAL int thread_id;
-    static THREAD_LOCAL spin_t epoch; /* changes at fork, as the id does */
-    if (unlikely(epoch != spin_epoch)) {
-        thread_id = (int)sys(gettid, 0);
-        epoch = spin_epoch;
-    }
-    return thread_id;
-}
-
-uint32_t owner_tag(void)
-{
-    routine_t *co = routine_peek();
-    return co && !(co->flags & ROUTINE_MAIN) ? table_slot(co) : 0;
 }

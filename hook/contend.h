@@ -4,28 +4,30 @@
 #ifndef HOOK_CONTEND_H
 #define HOOK_CONTEND_H
 
+#include "core/handler.h"
 #include "hook/hook.h"
 #include "hook/turnstile.h"
 #include "sync/address.h"
 
+/* This describes one kind of lock. */
 struct lock_ops {
     const char *what;
-    /* Takes the lock without blocking. EBUSY means wait. */
+    /* It takes the lock without blocking, and returns EBUSY if the caller must wait. */
     int (*attempt)(void *object);
-    /* Whether it may be released where no hook sees it, so that a waiter must keep looking.
-     * NULL if it always may. */
+    /* It says whether a release may pass no hook, so that a waiter must poll. NULL means yes. */
     bool (*needs_polling)(void *object);
-    /* Whether the caller may hold it already, and so must not queue behind a waiter. Optional. */
+    /* It says whether the caller may hold the lock already, and so must not queue behind a waiter.
+     * NULL means no. */
     bool (*may_be_held)(void *object);
     enum side side;
     bool writers_first;
-    bool interruptible;     /* by co_cancel and co_set_deadline */
-    bool woken_by_handlers; /* a signal handler may release it */
+    bool interruptible; /* by co_cancel and co_set_deadline */
 };
 
+/* Says whether the caller must let another waiter go first. `turn` is NULL for a newcomer. */
 bool lock_defers(const struct lock_ops *ops, void *object, const struct turn *turn);
 
-/* Whether a newcomer must leave the lock to a waiter, even if it is free. */
+/* Says whether a newcomer must leave the lock to a waiter, even if it is free. */
 INLINE bool lock_is_reserved(const struct lock_ops *ops, void *object)
 {
     return (unlikely(load_relaxed(&turnstile_overdue)) || ops->writers_first) &&
@@ -47,7 +49,7 @@ INLINE bool nanoseconds_valid(const struct timespec *time)
     return time->tv_nsec >= 0 && time->tv_nsec < SECOND;
 }
 
-/* Attempts, and then contends. */
+/* Tries the lock once, and calls lock_contend if it is taken. */
 INLINE int lock_acquire_until(const struct lock_ops *ops, void *object, clockid_t clock,
                               const struct timespec *time)
 {
@@ -62,8 +64,8 @@ INLINE int lock_acquire(const struct lock_ops *ops, void *object)
     return lock_acquire_until(ops, object, CLOCK_MONOTONIC, NULL);
 }
 
-/* Whether a call such as pthread_mutex_trylock must fail, for a waiter's sake. Now and then it lets
- * others run, since the caller may be spinning on the thread that the waiter needs. */
+/* Says whether a call such as pthread_mutex_trylock must fail, for a waiter's sake. Now and then it
+ * lets others run, since the caller may be spinning on the thread that the waiter needs. */
 bool lock_refuses_try(const struct lock_ops *ops, void *object);
 
 INLINE bool lock_try_is_refused(const struct lock_ops *ops, void *object)
@@ -71,15 +73,16 @@ INLINE bool lock_try_is_refused(const struct lock_ops *ops, void *object)
     return unlikely(load_relaxed(&turnstile_overdue)) && lock_refuses_try(ops, object);
 }
 
-/* Call after the read-modify-write that released the object. */
+/* Call this after the read-modify-write that released the object. A signal handler may have
+ * interrupted the holder of the address table's lock, so it leaves the wake to a loop. */
 INLINE void lock_wake(const void *object, int count)
 {
-    if (unlikely(address_may_have_waiters(object)))
+    if (likely(!address_may_have_waiters(object)))
+        return;
+    if (handler_depth)
+        address_wake_later(object);
+    else
         address_wake(object, ADDRESS_ANY, count);
 }
-
-/* libc's locks name their owner by kernel thread. These tell one coroutine of it from another. */
-int owner_thread(void);
-uint32_t owner_tag(void);
 
 #endif

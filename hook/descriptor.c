@@ -1,4 +1,5 @@
-/* Hooks that make, copy, change or close descriptors. They keep the table true with hooks off too.
+/* These hooks make, copy, change or close descriptors. They keep the descriptor table up to date
+ * with hooks off too.
  */
 #include "hook/hook.h"
 
@@ -76,7 +77,8 @@ EXPORT int dup2(int fd, int target)
     return fd == target ? REAL(dup2)(fd, target) : dup3(fd, target, 0);
 }
 
-/* The one optional argument of fcntl, ioctl or open. libc reads it unconditionally too. */
+/* This reads the one optional argument of fcntl, ioctl or open. libc reads it unconditionally too.
+ */
 #define LAST_ARGUMENT(type, name, after)                                                           \
     va_list arguments;                                                                             \
     va_start(arguments, after);                                                                    \
@@ -87,7 +89,7 @@ EXPORT int fcntl(int fd, int command, ...)
 {
     LAST_ARGUMENT(long, argument, command);
     bool may_wait = command == F_SETLKW || command == F_OFD_SETLKW;
-    /* libc makes a cancellation point of the one, and corrects the kernel's answer to the other. */
+    /* libc makes a wait for a lock a cancellation point, and corrects the result of F_GETOWN. */
     if ((may_wait && !io_parks()) || command == F_GETOWN)
         return REAL(fcntl)(fd, command, argument);
     return (int)sys_to_libc(io_fcntl(fd, command, argument));
@@ -139,7 +141,7 @@ HOOK_CHECKED(int, __openat_2, (int directory, const char *path, int flags), need
              openat(directory, path, flags))
 HOOK_ALIAS(__openat64_2, __openat_2);
 
-/* libc's own would call its read and write, which no hook sees. */
+/* libc's eventfd_read and eventfd_write call its inner read and write, which no hook sees. */
 
 EXPORT int eventfd_read(int fd, eventfd_t *value)
 {

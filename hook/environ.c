@@ -1,4 +1,5 @@
-/* Environment variables that are per coroutine. Each has a key, whose value is the coroutine's. */
+/* These hooks give each coroutine its own value of some environment variables. Each variable has a
+ * key, whose value is the coroutine's. */
 #include "base/log.h"
 #include "hook/hook.h"
 
@@ -11,8 +12,9 @@ struct variable {
     char name[];
 };
 
+/* The list only grows, by compare-and-swap, so readers take no lock. */
 static struct variable *variables;
-/* The value of a variable that the coroutine has unset. */
+/* This is the value of a variable that the coroutine has unset. */
 static char unset;
 
 static struct variable *variable_find(const char *name)
@@ -41,7 +43,7 @@ void co_set_env_list(const char *names[], size_t count)
     }
 }
 
-/* volatile: libc declares the name never NULL, yet answers NULL with EINVAL. */
+/* `name` is volatile because libc declares the name never NULL, yet answers NULL with EINVAL. */
 static struct variable *variable_in_force(const char *volatile name)
 {
     return io_parks() && name ? variable_find(name) : NULL;

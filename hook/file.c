@@ -1,4 +1,5 @@
-/* Hooks for files: reading and writing at an offset, moving bytes, syncing and locking. */
+/* These hooks read and write files at an offset, move bytes between them, and sync and lock them.
+ */
 #include "hook/hook.h"
 
 #include <fcntl.h>
@@ -10,8 +11,8 @@
 HOOK_AS(ssize_t, pread, pread64, (int fd, void *buffer, size_t size, off_t at),
         (fd, buffer, size, at))
 HOOK_ALIAS(pread64, pread);
-HOOK_CHECKED(ssize_t, __pread_chk, (int fd, void *buffer, size_t size, off_t at, size_t room),
-             size <= room, pread(fd, buffer, size, at))
+HOOK_CHECKED(ssize_t, __pread_chk, (int fd, void *buffer, size_t size, off_t at, size_t capacity),
+             size <= capacity, pread(fd, buffer, size, at))
 HOOK_ALIAS(__pread64_chk, __pread_chk);
 HOOK_AS(ssize_t, pwrite, pwrite64, (int fd, const void *buffer, size_t size, off_t at),
         (fd, buffer, size, at))

@@ -1,4 +1,4 @@
-/* Calls that flush every FILE. libc holds the lock of its list of FILEs while it waits for each
+/* These calls flush every FILE. libc holds the lock of its list of FILEs while it waits for each
  * one, which would stop every fopen and fclose, and it takes no heed of claims. So the hooks walk
  * that list themselves, and let go of it before they wait. */
 #include "hook/flush.h"
@@ -42,6 +42,7 @@ static bool has_line_output(FILE *file)
     return __flbf(file) && has_output(file);
 }
 
+/* While these two are equal, no hook is taking a FILE off libc's list. */
 static unsigned closes_begun, closes_ended;
 
 void flush_close_begin(void)

@@ -1,4 +1,5 @@
-/* pthread joins. Only libc can wait for a thread's end, so a helper thread makes the call. */
+/* These hooks join a thread. Only libc can wait for a thread's end, so a helper thread makes the
+ * call. */
 #include "hook/hook.h"
 #include "hook/proxy.h"
 
@@ -15,8 +16,9 @@ struct join_job {
 static void join_run(struct job *job)
 {
     struct join_job *self = (struct join_job *)job;
-    self->result = REAL(pthread_clockjoin_np)(self->thread, &self->value, self->clock,
-                                              self->timed ? &self->until : NULL);
+    self->result = self->timed ? REAL(pthread_clockjoin_np)(self->thread, &self->value, self->clock,
+                                                            &self->until)
+                               : REAL(pthread_join)(self->thread, &self->value);
 }
 
 static int join(pthread_t thread, void **value, clockid_t clock, const struct timespec *until)
@@ -54,5 +56,6 @@ EXPORT int pthread_clockjoin_np(pthread_t thread, void **value, clockid_t clock,
 
 EXPORT int pthread_timedjoin_np(pthread_t thread, void **value, const struct timespec *until)
 {
-    return pthread_clockjoin_np(thread, value, CLOCK_REALTIME, until);
+    return io_parks() ? join(thread, value, CLOCK_REALTIME, until)
+                      : REAL(pthread_timedjoin_np)(thread, value, until);
 }

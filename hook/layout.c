@@ -139,9 +139,9 @@ __attribute__((constructor(101))) static void layout_learn(void)
     layout.mutex_plain_bits = mutex_kind(PTHREAD_PROCESS_PRIVATE, -1) |
                               mutex_kind(PTHREAD_PROCESS_PRIVATE, PTHREAD_MUTEX_NORMAL) |
                               mutex_kind(PTHREAD_PROCESS_SHARED, PTHREAD_MUTEX_ADAPTIVE_NP);
-    layout.mutex_has_room = mutex_check((pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP) &&
-                            mutex_check((pthread_mutex_t)PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP);
-    layout.rwlock_has_room = rwlock_check();
+    layout.mutex_takes_tag = mutex_check((pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP) &&
+                             mutex_check((pthread_mutex_t)PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP);
+    layout.rwlock_takes_tag = rwlock_check();
     layout.barrier_is_known = barrier_check();
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     REAL(pthread_once)(&once, do_nothing);

@@ -1,12 +1,12 @@
-/* What the hooks know about the insides of libc's locks. Users update libc under a built program,
- * so each fact is learnt or checked at start-up, on objects of our own. Every reader has a way to
- * go on if that has failed, or has not happened yet. */
+/* This is what the hooks know about the insides of libc's locks. Users update libc under a built
+ * program, so each fact is learnt or checked at start-up, on objects of our own. Every reader has a
+ * way to go on if that has failed, or has not happened yet. */
 #ifndef HOOK_LAYOUT_H
 #define HOOK_LAYOUT_H
 
 #include "base/compiler.h"
 
-/* The bits in which an object records that it was made with some attribute. */
+/* These are the bits in which an object records that it was made with some attribute. */
 struct layout_flag {
     uint8_t offset;
     uint8_t mask; /* 0 if they were not found */
@@ -21,15 +21,16 @@ struct __attribute__((may_alias)) libc_barrier {
 extern INTERNAL struct layout {
     struct layout_flag cond_shared, cond_monotonic, semaphore_shared;
     struct layout_flag rwlock_shared, rwlock_prefers_writers;
-    /* The bits of a mutex's __kind that are known not to tie it to the thread that locked it. */
+    /* These bits of a mutex's __kind are known not to tie it to the thread that locked it. */
     int mutex_plain_bits;
     /* A mutex's __owner is the thread id, and only an adaptive mutex uses __spins and __elision. */
-    bool mutex_has_room;
+    bool mutex_takes_tag;
     /* An rwlock does not use __pad2. */
-    bool rwlock_has_room;
+    bool rwlock_takes_tag;
     /* A barrier is a struct libc_barrier. */
     bool barrier_is_known;
-    /* The value of a pthread_once_t whose function has returned, or -1. */
+    /* A pthread_once_t has this value once its function has returned. It is -1 until that is known.
+     */
     int once_done;
 } layout;
 

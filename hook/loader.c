@@ -3,8 +3,8 @@
 #include "base/log.h"
 #include "base/object.h"
 #include "core/handler.h"
-#include "hook/callback.h"
 #include "hook/contend.h"
+#include "hook/owner.h"
 
 /* The coroutine that last entered the loader on this thread. No hook sees dlopen return, so the
  * coroutine counts as inside while the loader's lock is held more than `depth` times. `co` is NULL

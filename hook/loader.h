@@ -6,7 +6,7 @@
 
 #include <stdbool.h>
 
-/* Whether the running coroutine is inside dlopen or dlclose, and others would wait for it. */
+/* Says whether the running coroutine is inside dlopen or dlclose, and others would wait for it. */
 bool loader_is_held_by_caller(void);
 
 #endif

@@ -31,7 +31,7 @@ static void lookup_free(struct job *job)
     free(lookup);
 }
 
-/* Returns the finished lookup; or NULL, and sets errno. */
+/* Returns the finished lookup, or sets errno and returns NULL. */
 static struct lookup *lookup_run(struct lookup wanted, void (*run)(struct job *))
 {
     struct lookup *lookup = malloc(sizeof *lookup + wanted.sizes[0] + wanted.sizes[1]);
@@ -146,7 +146,7 @@ static void run_by_address(struct job *job)
     self->error = self->result;
 }
 
-/* Where something in the answer is, once the answer has been copied to `buffer`. */
+/* Returns where something in the answer is, once the answer has been copied to `buffer`. */
 static void *moved(const struct lookup *lookup, char *buffer, void *pointer)
 {
     size_t offset = (uintptr_t)pointer - (uintptr_t)lookup->answers;
@@ -187,32 +187,26 @@ static int host_lookup(void (*run)(struct job *), const void *key, socklen_t key
     return result;
 }
 
-EXPORT int gethostbyname2_r(const char *name, int family, struct hostent *host, char *buffer,
-                            size_t size, struct hostent **found, int *host_error)
+#define HOST_RESULT                                                                                \
+    struct hostent *host, char *buffer, size_t size, struct hostent **found, int *host_error
+#define HOST_ARGUMENTS host, buffer, size, found, host_error
+
+EXPORT int gethostbyname2_r(const char *name, int family, HOST_RESULT)
 {
-    if (!io_parks())
-        return REAL(gethostbyname2_r)(name, family, host, buffer, size, found, host_error);
-    return host_lookup(run_by_name, name, name_size(name), family, host, buffer, size, found,
-                       host_error);
+    return io_parks() ? host_lookup(run_by_name, name, name_size(name), family, HOST_ARGUMENTS)
+                      : REAL(gethostbyname2_r)(name, family, HOST_ARGUMENTS);
 }
 
-EXPORT int gethostbyname_r(const char *name, struct hostent *host, char *buffer, size_t size,
-                           struct hostent **found, int *host_error)
+EXPORT int gethostbyname_r(const char *name, HOST_RESULT)
 {
-    if (!io_parks())
-        return REAL(gethostbyname_r)(name, host, buffer, size, found, host_error);
-    return gethostbyname2_r(name, AF_INET, host, buffer, size, found, host_error);
+    return io_parks() ? gethostbyname2_r(name, AF_INET, HOST_ARGUMENTS)
+                      : REAL(gethostbyname_r)(name, HOST_ARGUMENTS);
 }
 
-EXPORT int gethostbyaddr_r(const void *address, socklen_t address_size, int family,
-                           struct hostent *host, char *buffer, size_t size, struct hostent **found,
-                           int *host_error)
+EXPORT int gethostbyaddr_r(const void *address, socklen_t length, int family, HOST_RESULT)
 {
-    if (!io_parks())
-        return REAL(gethostbyaddr_r)(address, address_size, family, host, buffer, size, found,
-                                     host_error);
-    return host_lookup(run_by_address, address, address_size, family, host, buffer, size, found,
-                       host_error);
+    return io_parks() ? host_lookup(run_by_address, address, length, family, HOST_ARGUMENTS)
+                      : REAL(gethostbyaddr_r)(address, length, family, HOST_ARGUMENTS);
 }
 
 static pthread_key_t host_key;

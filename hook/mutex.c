@@ -1,10 +1,10 @@
-/* pthread mutexes. */
+/* These hooks are for pthread mutexes. */
 #include "hook/mutex.h"
 
 #include "base/pool.h"
-#include "hook/callback.h"
 #include "hook/contend.h"
 #include "hook/layout.h"
+#include "hook/owner.h"
 
 #include <string.h>
 
@@ -13,8 +13,9 @@ enum {
     KIND_TYPE = PTHREAD_MUTEX_RECURSIVE | PTHREAD_MUTEX_ERRORCHECK | PTHREAD_MUTEX_ADAPTIVE_NP,
 };
 
-/* A mutex that knows its thread also needs the tag of the coroutine that holds it. That goes where
- * an adaptive mutex counts its spins; or if the layout is not as expected, in one of these. */
+/* A mutex that records its owning thread also needs the tag of the coroutine that holds it. The tag
+ * goes where an adaptive mutex counts its spins. If libc's layout is unknown, it goes in one of
+ * these records, which only the holder's thread uses. */
 struct hold {
     struct hold *next;
     const pthread_mutex_t *mutex;
@@ -35,8 +36,9 @@ static bool checks_owner(int kind)
            (kind & KIND_TYPE) == PTHREAD_MUTEX_ERRORCHECK;
 }
 
-/* Whether it must be unlocked on the thread that locked it, as robust and priority mutexes must. */
-INLINE bool knows_thread(int kind)
+/* Says whether the mutex must be unlocked on the thread that locked it, as robust and priority
+ * mutexes must. */
+INLINE bool is_thread_bound(int kind)
 {
     return kind && (checks_owner(kind) || kind & ~(KIND_TYPE | layout.mutex_plain_bits));
 }
@@ -66,39 +68,39 @@ static COLD void hold_remove(const pthread_mutex_t *mutex)
     }
 }
 
-/* Where the holder's tag is, or NULL unless this thread is known to hold the mutex. */
+/* Returns where the holder's tag is, or NULL unless this thread is known to hold the mutex. */
 static NO_TSAN const void *tag_of(const pthread_mutex_t *mutex)
 {
-    if (likely(layout.mutex_has_room))
+    if (likely(layout.mutex_takes_tag))
         return load_relaxed(&mutex->__data.__owner) == owner_thread() ? &mutex->__data.__spins
                                                                       : NULL;
     const struct hold *hold = *hold_find(mutex);
     return hold ? &hold->tag : NULL;
 }
 
-static NO_TSAN bool held_by_neighbour(const pthread_mutex_t *mutex)
+static NO_TSAN bool held_by_sibling(const pthread_mutex_t *mutex)
 {
-    const void *tag = knows_thread(kind_of(mutex)) ? tag_of(mutex) : NULL;
+    const void *tag = is_thread_bound(kind_of(mutex)) ? tag_of(mutex) : NULL;
     return tag && memcmp(tag, &(uint32_t){owner_tag()}, sizeof(uint32_t)) != 0;
 }
 
 static bool held_by_caller(void *mutex)
 {
-    return checks_owner(kind_of(mutex)) && tag_of(mutex) && !held_by_neighbour(mutex);
+    return checks_owner(kind_of(mutex)) && tag_of(mutex) && !held_by_sibling(mutex);
 }
 
 NO_TSAN void mutex_tag(pthread_mutex_t *mutex)
 {
     uint32_t tag = owner_tag();
-    if (layout.mutex_has_room && knows_thread(kind_of(mutex)) && mutex->__data.__count <= 1)
+    if (layout.mutex_takes_tag && is_thread_bound(kind_of(mutex)) && mutex->__data.__count <= 1)
         memcpy(&mutex->__data.__spins, &tag, sizeof tag);
 }
 
 static NOINLINE int note_locked(pthread_mutex_t *mutex, int result)
 {
-    if ((result && result != EOWNERDEAD) || !knows_thread(kind_of(mutex)))
+    if ((result && result != EOWNERDEAD) || !is_thread_bound(kind_of(mutex)))
         return result;
-    if (!layout.mutex_has_room && !hold_add(mutex)) {
+    if (!layout.mutex_takes_tag && !hold_add(mutex)) {
         REAL(pthread_mutex_unlock)(mutex);
         return EAGAIN;
     }
@@ -116,9 +118,9 @@ static NOINLINE void note_unlocked(const pthread_mutex_t *mutex)
 
 INLINE int mutex_try(pthread_mutex_t *mutex)
 {
-    if (likely(!knows_thread(kind_of(mutex))))
+    if (likely(!is_thread_bound(kind_of(mutex))))
         return REAL(pthread_mutex_trylock)(mutex);
-    if (io_parks() && held_by_neighbour(mutex))
+    if (io_parks() && held_by_sibling(mutex))
         return EBUSY;
     return note_locked(mutex, REAL(pthread_mutex_trylock)(mutex));
 }
@@ -129,7 +131,7 @@ static int mutex_attempt(void *mutex)
     return result == EBUSY && held_by_caller(mutex) ? EDEADLK : result;
 }
 
-/* Another thread may let go inside libc's pthread_cond_wait, or by dying. */
+/* Another thread may unlock the mutex inside libc's pthread_cond_wait, or by dying. */
 static bool mutex_needs_polling(void *mutex)
 {
     return !tag_of(mutex);
@@ -149,7 +151,7 @@ EXPORT int pthread_mutex_lock(pthread_mutex_t *mutex)
 {
     if (io_parks())
         return lock_acquire(&mutex_ops, mutex);
-    if (likely(!knows_thread(kind_of(mutex))))
+    if (likely(!is_thread_bound(kind_of(mutex))))
         return REAL(pthread_mutex_lock)(mutex);
     return note_locked(mutex, REAL(pthread_mutex_lock)(mutex));
 }
@@ -171,8 +173,8 @@ EXPORT int pthread_mutex_timedlock(pthread_mutex_t *mutex, const struct timespec
 
 EXPORT int pthread_mutex_unlock(pthread_mutex_t *mutex)
 {
-    bool pinned = knows_thread(kind_of(mutex));
-    if (unlikely(pinned) && io_parks() && held_by_neighbour(mutex))
+    bool pinned = is_thread_bound(kind_of(mutex));
+    if (unlikely(pinned) && io_parks() && held_by_sibling(mutex))
         return EPERM;
     int result = REAL(pthread_mutex_unlock)(mutex);
     if (unlikely(pinned) && !result)

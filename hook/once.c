@@ -1,4 +1,4 @@
-/* One-time initialisers: pthread_once, and C++'s static locals. */
+/* These hooks are for one-time initialisers: pthread_once, and C++'s static locals. */
 #include "hook/callback.h"
 #include "hook/contend.h"
 #include "hook/layout.h"

@@ -1,9 +1,14 @@
-/* Says so when a program is linked or started where the library cannot work. */
+/* This file tells the linker, the launcher and the user where the library can work. */
 #include "base/log.h"
 #include "base/sys.h"
+#include "co_routine.h"
 
 #include <string.h>
 #include <sys/utsname.h>
+
+/* This section tells the launcher that a program has the static library in it. */
+__attribute__((section(".corun.library"), used, retain)) static const char library_mark[] =
+    CORUN_VERSION;
 
 /* A static link fails, since libc.a defines the hooks' names too. GNU ld first prints this line,
  * because only the start-up code of a static program refers to the symbol. */

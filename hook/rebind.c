@@ -23,7 +23,8 @@ static const char *const names[] = {
 #undef HOOK_NAME
 };
 
-/* What each name means inside this object. C would need each function's type to say that. */
+/* This table has the address that each name is bound to in this object. C could not build it
+ * without each function's type. */
 extern INTERNAL const uintptr_t bound_hooks[];
 __asm__(".pushsection .data.rel.ro, \"aw\"; .balign 8\n"
         ".globl bound_hooks; .hidden bound_hooks; bound_hooks:\n"
@@ -105,7 +106,7 @@ static bool object_rebind(const struct object *object, void *rebinding)
     return false;
 }
 
-/* `handle` is ours. */
+/* `handle` refers to the object that has our hooks. */
 static void rival_replace(struct rebinding *rebinding, void *handle)
 {
     const struct object *rival = &rebinding->rival;
@@ -129,7 +130,7 @@ static bool is_cxx_runtime(const struct object *object, void *found)
     return strstr(object->path, "/libstdc++.so");
 }
 
-/* Handlers from before our time must run with hooks off too. */
+/* Signal handlers that were installed before our hooks must run with hooks off too. */
 static void handlers_adopt(void)
 {
     struct sigaction action;
@@ -155,7 +156,7 @@ static void versioned_lookup_catch(const struct rebinding *rebinding)
             word_try_replace(libc, (uintptr_t)&symbol->st_value, hook - libc->base);
 }
 
-__attribute__((constructor(102))) static void hooks_take_place(void)
+__attribute__((constructor(102))) static void rebind_init(void)
 {
     struct rebinding rebinding;
     rebinding.rival = object_libc();

@@ -16,13 +16,14 @@ enum { ALLOCATOR_DEPTH = 48, CACHE_BITS = 11 };
 
 static struct object loader;
 
-/* The objects that are never unloaded. An allocator, and all that it calls, is among them. */
+/* These objects are never unloaded. An allocator, and all that it calls, is among them. */
 static struct {
     struct object *objects;
     size_t count;
 } lasting;
 
-/* Rules for addresses in lasting objects. No lock guards it: `check` shows a torn entry. */
+/* This caches the rules for addresses in lasting objects. No lock guards it, since `check` shows a
+ * torn entry. */
 static struct {
     uint64_t check, rule;
 } cache[1 << CACHE_BITS];
@@ -141,7 +142,7 @@ static bool allocator_note(const struct object *object, void *unused)
     return false;
 }
 
-__attribute__((constructor(101))) static void reentry_watch(void)
+__attribute__((constructor(101))) static void reentry_init(void)
 {
     interposer.in_loader = in_loader;
     interposer.in_allocator = in_allocator;

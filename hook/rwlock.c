@@ -1,8 +1,8 @@
-/* pthread rwlocks. libc knows a writer by its thread, and only libc knows which holders are
- * writers, so every holder stays on its thread. */
-#include "hook/callback.h"
+/* These hooks are for pthread rwlocks. libc knows a writer by its thread, and only libc knows which
+ * holders are writers, so every holder stays on its thread. */
 #include "hook/contend.h"
 #include "hook/layout.h"
+#include "hook/owner.h"
 
 /* The writer puts its tag in the lock's padding, which serves only to give it EDEADLK. */
 static uint64_t writer_tag(void)
@@ -14,7 +14,7 @@ static NO_TSAN int note_locked(pthread_rwlock_t *lock, enum side side, int resul
 {
     if (result)
         return result;
-    if (side == SIDE_EXCLUSIVE && layout.rwlock_has_room)
+    if (side == SIDE_EXCLUSIVE && layout.rwlock_takes_tag)
         store_relaxed(&lock->__data.__pad2, writer_tag());
     task_pin(1);
     return 0;
@@ -23,7 +23,7 @@ static NO_TSAN int note_locked(pthread_rwlock_t *lock, enum side side, int resul
 static NO_TSAN bool written_by_caller(void *object)
 {
     const pthread_rwlock_t *lock = object;
-    return layout.rwlock_has_room && load_relaxed(&lock->__data.__pad2) == writer_tag();
+    return layout.rwlock_takes_tag && load_relaxed(&lock->__data.__pad2) == writer_tag();
 }
 
 static int read_try(pthread_rwlock_t *lock)
@@ -51,7 +51,7 @@ static bool prefers_writers(const pthread_rwlock_t *lock)
     return layout_flag_is_set(layout.rwlock_prefers_writers, lock, false);
 }
 
-/* With writers preferred, one that times out inside libc also lets readers in. */
+/* With writers preferred, a writer that times out inside libc also lets readers in. */
 static bool rwlock_needs_polling(void *lock)
 {
     return layout_flag_is_set(layout.rwlock_shared, lock, true) ||
@@ -123,7 +123,7 @@ HOOK_RWLOCKS(wrlock, SIDE_EXCLUSIVE)
 
 static NO_TSAN void writer_tag_clear(pthread_rwlock_t *lock)
 {
-    if (layout.rwlock_has_room && load_relaxed(&lock->__data.__pad2))
+    if (layout.rwlock_takes_tag && load_relaxed(&lock->__data.__pad2))
         store_relaxed(&lock->__data.__pad2, 0);
 }
 

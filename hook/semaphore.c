@@ -1,6 +1,4 @@
-/* POSIX semaphores. */
-#include "core/handler.h"
-#include "core/inbox.h"
+/* These hooks are for POSIX semaphores. */
 #include "hook/contend.h"
 #include "hook/layout.h"
 
@@ -22,8 +20,7 @@ static bool semaphore_needs_polling(void *semaphore)
 static const struct lock_ops semaphore_ops = {.what = "semaphore",
                                               .attempt = semaphore_attempt,
                                               .needs_polling = semaphore_needs_polling,
-                                              .interruptible = true,
-                                              .woken_by_handlers = true};
+                                              .interruptible = true};
 
 HOOK(int, sem_wait, (sem_t * semaphore), (semaphore), -lock_acquire(&semaphore_ops, semaphore))
 HOOK(int, sem_timedwait, (sem_t * semaphore, const struct timespec *time), (semaphore, time),
@@ -34,9 +31,6 @@ HOOK(int, sem_clockwait, (sem_t * semaphore, clockid_t clock, const struct times
 EXPORT int sem_post(sem_t *semaphore)
 {
     int result = REAL(sem_post)(semaphore);
-    if (!handler_depth)
-        lock_wake(semaphore, 1);
-    else if (address_may_have_waiters(semaphore))
-        env_request_all(REQUEST_CALL);
+    lock_wake(semaphore, 1);
     return result;
 }

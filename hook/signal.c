@@ -1,12 +1,14 @@
-/* Hooks that install handlers, leave them, or wait for a signal. */
-#include "hook/signal.h"
-
+/* These hooks install signal handlers, jump out of them, or wait for a signal. */
 #include "core/handler.h"
 #include "hook/hook.h"
 #include "sync/address.h"
 
 #include <setjmp.h>
 #include <unistd.h>
+
+/* This mask marks the waits that any signal handler ends. A handler may not wake a coroutine, so it
+ * asks the loops to call wake_for_handlers. */
+enum { WOKEN_BY_HANDLERS = 1 << 30 };
 
 static void wake_for_handlers(env_t *env)
 {
@@ -15,9 +17,13 @@ static void wake_for_handlers(env_t *env)
     address_wake_marked(WOKEN_BY_HANDLERS);
 }
 
-EXPORT int sigaction(int number, const struct sigaction *action, struct sigaction *old)
+__attribute__((constructor(101))) static void signal_init(void)
 {
     store_relaxed(&interposer.after_handlers, wake_for_handlers);
+}
+
+EXPORT int sigaction(int number, const struct sigaction *action, struct sigaction *old)
+{
     return handler_action(number, action, old);
 }
 
@@ -36,7 +42,7 @@ EXPORT sighandler_t signal(int number, sighandler_t handler)
     return handler_replace(number, handler, SA_RESTART);
 }
 
-/* What `signal` means to a program that is compiled as strict ISO C. */
+/* This is what `signal` means to a program that is compiled as strict ISO C. */
 EXPORT sighandler_t __sysv_signal(int number, sighandler_t handler)
 {
     return handler_replace(number, handler, SA_RESETHAND | SA_NODEFER);
@@ -87,7 +93,7 @@ HOOK(int, sigsuspend, (const sigset_t *mask), (mask), suspend((const signal_set 
 static long signal_await(const sigset_t *set, siginfo_t *info, const struct timespec *timeout)
 {
     long number = io_sigtimedwait((const signal_set *)set, info, timeout, sizeof(signal_set));
-    /* As libc does, since raise is built on tgkill. */
+    /* libc makes the same change, since its raise calls tgkill. */
     if (number > 0 && info && info->si_code == SI_TKILL)
         info->si_code = SI_USER;
     return number;

@@ -1,5 +1,5 @@
-/* pthread spin locks. A waiter parks, since the holder may be a coroutine of its thread. */
-#include "core/handler.h"
+/* These hooks are for pthread spin locks. A waiter parks, since the holder may be a coroutine of
+ * its thread. */
 #include "hook/contend.h"
 
 #include <pthread.h>
@@ -25,8 +25,6 @@ EXPORT int pthread_spin_lock(pthread_spinlock_t *lock)
 EXPORT int pthread_spin_unlock(pthread_spinlock_t *lock)
 {
     int result = REAL(pthread_spin_unlock)(lock);
-    /* A signal handler may use a spin lock, and may have interrupted the address table. */
-    if (!handler_depth)
-        lock_wake((const void *)lock, 1);
+    lock_wake((const void *)lock, 1);
     return result;
 }

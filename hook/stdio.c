@@ -1,4 +1,5 @@
-/* The stdio calls that lock their stream, so that coroutines exclude each other as threads do. */
+/* These hooks are for the stdio calls that lock their FILE. They make coroutines exclude each other
+ * as threads do. */
 #include "hook/flush.h"
 #include "hook/hook.h"
 #include "hook/stream.h"
@@ -13,13 +14,14 @@ int __vfprintf_chk(FILE *file, int level, const char *format, va_list arguments)
 int __vfwprintf_chk(FILE *file, int level, const wchar_t *format, va_list arguments);
 int __vasprintf_chk(char **text, int level, const char *format, va_list arguments);
 int __vdprintf_chk(int fd, int level, const char *format, va_list arguments);
-char *__fgets_chk(char *text, size_t room, int size, FILE *file);
-size_t __fread_chk(void *items, size_t room, size_t size, size_t count, FILE *file);
+char *__fgets_chk(char *text, size_t capacity, int size, FILE *file);
+size_t __fread_chk(void *items, size_t capacity, size_t size, size_t count, FILE *file);
 int __isoc99_vfscanf(FILE *file, const char *format, va_list arguments);
 int __isoc23_vfscanf(FILE *file, const char *format, va_list arguments);
 #pragma GCC visibility pop
 
-/* The C names are ours, since <stdio.h> renames some of these and defines others inline. */
+/* The hooks have other names in C, since <stdio.h> renames some of these and defines others inline.
+ */
 #define HOOK_NAMED(type, name, parameters)                                                         \
     EXPORT type hook_##name parameters __asm__(#name);                                             \
     type hook_##name parameters
@@ -51,12 +53,13 @@ int __isoc23_vfscanf(FILE *file, const char *format, va_list arguments);
 HOOK_LOCKED(int, fgetc, (FILE * file), (file))
 HOOK_LOCKED(int, getc, (FILE * file), (file))
 HOOK_LOCKED(char *, fgets, (char *text, int size, FILE *file), (text, size, file))
-HOOK_LOCKED(char *, __fgets_chk, (char *text, size_t room, int size, FILE *file),
-            (text, room, size, file))
+HOOK_LOCKED(char *, __fgets_chk, (char *text, size_t capacity, int size, FILE *file),
+            (text, capacity, size, file))
 HOOK_LOCKED(size_t, fread, (void *items, size_t size, size_t count, FILE *file),
             (items, size, count, file))
-HOOK_LOCKED(size_t, __fread_chk, (void *items, size_t room, size_t size, size_t count, FILE *file),
-            (items, room, size, count, file))
+HOOK_LOCKED(size_t, __fread_chk,
+            (void *items, size_t capacity, size_t size, size_t count, FILE *file),
+            (items, capacity, size, count, file))
 HOOK_LOCKED(ssize_t, getline, (char **text, size_t *size, FILE *file), (text, size, file))
 HOOK_LOCKED(ssize_t, getdelim, (char **text, size_t *size, int end, FILE *file),
             (text, size, end, file))
@@ -138,7 +141,7 @@ HOOK_LOCKED(int, fwide, (FILE * file, int mode), (file, mode))
 HOOK_LOCKED(int, setvbuf, (FILE * file, char *buffer, int mode, size_t size),
             (file, buffer, mode, size))
 
-/* On a 64-bit system, the three spellings of each of these are one function. */
+/* On a 64-bit system, off_t is long. */
 #define HOOK_POSITION(suffix)                                                                      \
     HOOK_LOCKED(int, fseek##suffix, (FILE * file, long offset, int from), (file, offset, from))    \
     HOOK_LOCKED(long, ftell##suffix, (FILE * file), (file))

@@ -150,7 +150,8 @@ void stream_prepare(FILE *file)
     if (likely(load_acquire(&patched)) || file == stdout || file == stderr ||
         !stream_can_block(file))
         return;
-    /* Looked up, since a program that names a library's data gets a copy of it. */
+    /* The tables are looked up at run time, since a program that names a library's data gets a copy
+     * of it. */
     table_patch((void **)REAL(_IO_file_jumps));
     table_patch((void **)REAL(_IO_wfile_jumps));
     store_release(&patched, true);

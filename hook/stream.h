@@ -1,4 +1,4 @@
-/* stdio on a socket, pipe or terminal. */
+/* This file makes stdio park on a socket, pipe or terminal. */
 #ifndef HOOK_STREAM_H
 #define HOOK_STREAM_H
 
@@ -7,12 +7,12 @@
 
 bool stream_can_block(FILE *file);
 
-/* Sees to it that reads and writes of the FILE park. */
+/* Makes reads and writes of the FILE park. */
 void stream_prepare(FILE *file);
-/* The same for one from popen, which has a table of functions of its own. */
+/* Does the same for a FILE from popen, which has a table of functions of its own. */
 void stream_prepare_own_table(FILE *file);
 
-/* Writes it all. Returns how much was written before any error. */
+/* Writes all the bytes. Returns how much was written before any error. */
 size_t write_whole(int fd, const char *bytes, size_t size);
 
 #endif

@@ -1,15 +1,15 @@
 #include "hook/stream_lock.h"
 
-#include "hook/callback.h"
 #include "hook/claim.h"
 #include "hook/contend.h"
+#include "hook/owner.h"
 #include "hook/stream.h"
 
 #include <stdio_ext.h>
 #include <sys/single_threaded.h>
 
-/* The FILE of the call that this thread last entered and has not left. A printf conversion that the
- * program has registered may print to it again. */
+/* This is the FILE of the call that this thread last entered and has not left. A printf conversion
+ * that the program has registered may print to it again. */
 static THREAD_LOCAL FILE *entered;
 
 static int claim_test(void *file)
@@ -41,10 +41,10 @@ static const struct lock_ops unclaimed_ops = {.what = "stdio",
                                               .attempt = claim_test,
                                               .needs_polling = stream_needs_polling,
                                               .may_be_held = stream_may_be_held};
-static const struct lock_ops lock_ops = {.what = "stdio",
-                                         .attempt = stream_try_lock,
-                                         .needs_polling = stream_needs_polling,
-                                         .may_be_held = stream_may_be_held};
+static const struct lock_ops stream_ops = {.what = "stdio",
+                                           .attempt = stream_try_lock,
+                                           .needs_polling = stream_needs_polling,
+                                           .may_be_held = stream_may_be_held};
 
 enum stream_hold stream_enter(FILE *file)
 {
@@ -56,7 +56,7 @@ enum stream_hold stream_enter(FILE *file)
     bool locks =
         !__libc_single_threaded && __fsetlocking(file, FSETLOCKING_QUERY) == FSETLOCKING_INTERNAL;
     if (locks)
-        lock_acquire(&lock_ops, file);
+        lock_acquire(&stream_ops, file);
     else
         lock_acquire(&unclaimed_ops, file);
     entered = file;
@@ -80,7 +80,7 @@ void stream_lock(FILE *file)
 {
     if (io_parks() && file->_fileno >= 0) {
         stream_prepare(file);
-        lock_acquire(&lock_ops, file);
+        lock_acquire(&stream_ops, file);
     } else {
         REAL(flockfile)(file);
         task_pin(1);
@@ -101,7 +101,7 @@ EXPORT void flockfile(FILE *file)
 
 EXPORT int ftrylockfile(FILE *file)
 {
-    if (lock_try_is_refused(&lock_ops, file) || stream_try_lock(file))
+    if (lock_try_is_refused(&stream_ops, file) || stream_try_lock(file))
         return EBUSY;
     claim_locked(file);
     return 0;

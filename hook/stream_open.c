@@ -1,4 +1,4 @@
-/* Opening and closing a FILE. */
+/* These hooks open and close a FILE. */
 #include "hook/flush.h"
 #include "hook/hook.h"
 #include "hook/proxy.h"

@@ -34,7 +34,8 @@ static struct bucket *bucket_of(const void *object)
     return &buckets[address_hash(object) >> (64 - BUCKET_BITS)];
 }
 
-/* Where the object's turnstile is linked, or would be. The caller holds the bucket's lock. */
+/* Returns where the object's turnstile is linked, or would be. The caller holds the bucket's lock.
+ */
 static struct turnstile **turnstile_find(struct bucket *bucket, const void *object)
 {
     struct turnstile **at = &bucket->root;
@@ -44,7 +45,8 @@ static struct turnstile **turnstile_find(struct bucket *bucket, const void *obje
     return at;
 }
 
-/* Any leaf below a node may take its place, since their paths agree that far. */
+/* Any leaf below a node may take its place, since their paths agree that far. The caller holds the
+ * bucket's lock. */
 static void turnstile_free(struct turnstile **at)
 {
     struct turnstile *gone = *at, **leaf_at = at;

@@ -1,5 +1,6 @@
-/* The coroutines that wait for one of libc's locks, oldest first. libc's objects have no room for a
- * queue, so a turnstile is found by the lock's address, and exists only while it has waiters.
+/* A turnstile lists the coroutines that wait for one of libc's locks, oldest first. libc's objects
+ * have no room for a queue, so a turnstile is found by the lock's address, and exists only while it
+ * has waiters.
  *
  * Only the first waiter of each side tries the lock, so a release costs the same however many wait.
  * A newcomer may try it too, which spares a busy lock a switch for each use. Once a first waiter is
@@ -12,7 +13,7 @@
 /* Only an rwlock has waiters on the shared side. */
 enum side { SIDE_EXCLUSIVE, SIDE_SHARED, SIDES };
 
-/* One waiter's place. The lock of its turnstile's bucket guards changes to it. */
+/* A turn is one waiter's place. The lock of its turnstile's bucket guards changes to it. */
 struct turn {
     struct link link;
     const void *object;
@@ -23,17 +24,17 @@ struct turn {
     unsigned generation;
 };
 
-/* NULL if memory has run out. */
+/* Returns NULL if memory has run out. */
 struct turn *turnstile_join(const void *object, enum side side);
 /* Frees the turn, and wakes the waiter that becomes first. */
 void turnstile_leave(struct turn *turn);
 void turnstile_mark_overdue(struct turn *turn);
 
-/* Whether an older waiter is overdue. `turn` is NULL for a newcomer. With `writers_first`, any
+/* Says whether an older waiter is overdue. `turn` is NULL for a newcomer. With `writers_first`, any
  * exclusive waiter counts, unless `turn` is older than it and overdue. */
 bool turnstile_defers(const void *object, const struct turn *turn, bool writers_first);
 
-/* How many waiters are overdue, on all locks. */
+/* This counts the overdue waiters of all locks. */
 extern INTERNAL unsigned turnstile_overdue;
 
 /* The child of a fork starts with no turnstile. This wakes the waiters that it has kept, so that

@@ -10,7 +10,7 @@ enum { REGISTER_FP = 6, REGISTER_SP = 7, REGISTER_PC = 16 };
 enum { REGISTER_FP = 29, REGISTER_SP = 31, REGISTER_PC = 30 };
 #endif
 
-/* Encodings of pointers. */
+/* These are encodings of pointers. */
 enum { UDATA4 = 0x03, SDATA4 = 0x0b, FORMAT_BITS = 0x0f, DATAREL_SDATA4 = 0x3b };
 
 /* The first three have an operand in their low six bits. */
@@ -35,7 +35,8 @@ enum {
     CFA_GNU_ARGS_SIZE = 0x2e,
 };
 
-/* .eh_frame_hdr, in the one form that linkers write. Its offsets count from its own start. */
+/* This is .eh_frame_hdr, in the one form that linkers write. Its offsets count from its own start.
+ */
 struct index {
     uint8_t version, frames_encoding, count_encoding, entry_encoding;
     int32_t frames;
@@ -83,7 +84,7 @@ static struct bytes record_at(const uint8_t *start)
     return bytes;
 }
 
-/* What a function's FDE and its CIE say. */
+/* This is what a function's FDE and its CIE say. */
 struct description {
     struct function function;
     int64_t code_unit, data_unit;
@@ -156,7 +157,7 @@ bool unwind_function(const struct object *object, uintptr_t address, struct func
     return true;
 }
 
-/* The interpreter of a description's instructions. It follows only what a rule needs. */
+/* This machine interprets a description's instructions. It follows only what a rule needs. */
 struct machine {
     uintptr_t location;
     struct row {
@@ -173,7 +174,7 @@ static void row_set(struct row *row, int64_t number, int64_t pc_at, int64_t fp_a
         row->fp_at = fp_at;
 }
 
-/* False for an instruction that a rule cannot express, such as those of a signal frame. */
+/* Returns false for an instruction that a rule cannot express, such as those of a signal frame. */
 static bool machine_step(struct machine *machine, const struct description *description,
                          struct bytes *code)
 {

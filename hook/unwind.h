@@ -1,5 +1,6 @@
-/* Walks the running stack by the objects' .eh_frame tables, which stripping leaves in place. libc's
- * backtrace cannot serve: it loads libgcc, and so calls malloc. Nothing here allocates or locks. */
+/* This file walks the running stack by the objects' .eh_frame tables, which stripping leaves in
+ * place. libc's backtrace cannot serve: it loads libgcc, and so calls malloc. Nothing here
+ * allocates or locks. */
 #ifndef HOOK_UNWIND_H
 #define HOOK_UNWIND_H
 
@@ -17,10 +18,10 @@ struct frame {
     uintptr_t sp, fp;
 };
 
-/* Where the caller's stack pointer is counted from, or why the caller cannot be found. */
+/* This says where the caller's stack pointer is counted from, or why the caller cannot be found. */
 enum rule_kind { RULE_UNKNOWN, RULE_OUTERMOST, RULE_FROM_SP, RULE_FROM_FP };
 
-/* How to get from a frame to its caller's. */
+/* A rule says how to get from a frame to its caller's. */
 struct rule {
     uint32_t kind : 2, offset : 29;
     uint32_t marked : 1;  /* free for the user of the rule */
@@ -29,7 +30,7 @@ struct rule {
 
 struct rule unwind_rule(const struct object *object, uintptr_t pc);
 
-/* The frame of the function that this is written in. */
+/* Returns the frame of the function that this is written in. */
 INLINE struct frame frame_here(void)
 {
     /* Asking for the frame's address also puts the function's prologue ahead of this point. */
@@ -43,7 +44,8 @@ INLINE struct frame frame_here(void)
     return frame;
 }
 
-/* Moves to the caller's frame. False if there is none, or if it would lie beyond `stack_top`. */
+/* Moves to the caller's frame. Returns false if there is none, or if it would lie beyond
+ * `stack_top`. */
 INLINE bool frame_step(struct frame *frame, struct rule rule, uintptr_t stack_top)
 {
     uintptr_t sp = (rule.kind == RULE_FROM_FP ? frame->fp : frame->sp) + rule.offset;

@@ -1,4 +1,4 @@
-/* Hooks that wait for several descriptors, for a time, or for another process's message. */
+/* These hooks wait for several descriptors, for a time, or for another process's message. */
 #include "base/linux.h"
 #include "core/handler.h"
 #include "core/loop.h"
@@ -30,8 +30,8 @@ HOOK(int, ppoll,
      (fds, count, timeout, mask), io_call(&SYS_CALL(ppoll, fds, count, COPY_OF(timeout), mask)))
 HOOK_CHECKED(int, __ppoll_chk,
              (struct pollfd fds[], nfds_t count, const struct timespec *timeout,
-              const sigset_t *mask, size_t room),
-             count <= room / sizeof *fds, ppoll(fds, count, timeout, mask))
+              const sigset_t *mask, size_t capacity),
+             count <= capacity / sizeof *fds, ppoll(fds, count, timeout, mask))
 HOOK(int, pselect,
      (int limit, fd_set *readable, fd_set *writable, fd_set *urgent, const struct timespec *timeout,
       const sigset_t *mask),
@@ -132,7 +132,7 @@ EXPORT __attribute__((no_sanitize("address"))) long syscall(long number, ...)
     bool is_futex = number == SYS_futex || number == SYS_futex_wait || number == SYS_futex_waitv;
     if (!is_futex || !io_parks())
         return sys_to_libc(io_call(&call));
-    /* Their locks cannot fail. */
+    /* Those callers cannot handle a failed wait, so it is never cancelled. */
     bool shielded = co_shield(true);
     long result = io_call(&call);
     co_shield(shielded);

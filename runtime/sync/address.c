@@ -222,7 +222,7 @@ void address_table_abandon(void)
 }
 
 /* Takes the shard's lock and wakes its waiters. With `marked`, it passes over the addresses whose
- * oldest waiter has the mask ADDRESS_ANY. */
+ * oldest waiter has the mask ADDRESS_ANY. It always passes over those with ADDRESS_EXACT. */
 static void shard_wake(struct shard *shard, uint32_t mask, bool marked)
 {
     env_t *env = env_peek();
@@ -231,6 +231,8 @@ static void shard_wake(struct shard *shard, uint32_t mask, bool marked)
     for (size_t i = 0; i < shard->bucket_count; i++) {
         for (struct address_queue *at = shard->buckets[i]; at; at = at->next) {
             struct link *first = at->queue.first;
+            if ((uintptr_t)at->address & ADDRESS_EXACT)
+                continue;
             if (first && (!marked || (uintptr_t)waiter_of(first)->data != ADDRESS_ANY))
                 queue_claim(env, &at->queue, mask, INT32_MAX, &woken);
         }

@@ -7,6 +7,9 @@
 #include "core/routine.h"
 
 #define ADDRESS_ANY UINT32_MAX
+/* No object has an address with this bit. Only address_wake on such an address wakes its waiters.
+ */
+#define ADDRESS_EXACT ((uintptr_t)1 << 63)
 
 struct waiter;
 

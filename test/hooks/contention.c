@@ -2,8 +2,10 @@
 #include "test/hooks/hooks.h"
 
 #include <dirent.h>
+#include <linux/futex.h>
 #include <semaphore.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 
 enum {
     MUTEX,
@@ -221,6 +223,27 @@ SCENARIO(barrier_takes_no_thread_and_can_be_freed_by_the_last_to_arrive)
     crowd_join();
 }
 
+static void wake_many_futexes(int number)
+{
+    static uint32_t words[8192];
+    (void)number;
+    for (int i = 0; i < COUNT(words); i++)
+        syscall(SYS_futex, &words[i], FUTEX_WAKE_PRIVATE, 1);
+}
+
+SCENARIO(wakes_from_a_signal_handler_do_not_open_a_barrier)
+{
+    make_barrier(PTHREAD_PROCESS_PRIVATE, 2);
+    actor_t first = actor_start(pass_barrier, 0);
+    await_parked(first);
+    handle_signal(SIGUSR1, wake_many_futexes);
+    EXPECT_OK(raise(SIGUSR1));
+    EXPECT_OK(usleep(SHORT_US));
+    EXPECT_EQ(served, 0);
+    EXPECT_EQ(pthread_barrier_wait(barrier), PTHREAD_BARRIER_SERIAL_THREAD);
+    actor_join(first);
+}
+
 static void meet_at_barrier(int number)
 {
     (void)number;
@@ -228,11 +251,29 @@ static void meet_at_barrier(int number)
     EXPECT(result == 0 || result == PTHREAD_BARRIER_SERIAL_THREAD);
 }
 
-SCENARIO(barrier_is_shared_with_another_process)
+static void forbid_new_threads(void)
+{
+    pthread_attr_t too_large;
+    EXPECT_OK(pthread_attr_init(&too_large));
+    EXPECT_OK(pthread_attr_setstacksize(&too_large, (size_t)1 << 60));
+    EXPECT_OK(pthread_setattr_default_np(&too_large));
+}
+
+static void meet_often(int number)
+{
+    if (number < 0)
+        co_disable_hook_sys();
+    for (int round = 0; round < 10; round++)
+        meet_at_barrier(0);
+}
+
+SCENARIO_LOOP(barrier_is_shared_with_another_process, 2)
 {
     make_barrier(PTHREAD_PROCESS_SHARED, 3);
-    pid_t child = child_start(meet_at_barrier, 0);
-    actors_run(2, meet_at_barrier);
+    pid_t child = child_start(meet_often, -1);
+    if (variant)
+        forbid_new_threads();
+    actors_run(2, meet_often);
     child_join(child);
 }
 
@@ -280,13 +321,10 @@ static void await_post(int number)
 
 SCENARIO_LOOP(barrier_and_join_let_others_run_when_no_helper_can_start, 2)
 {
-    pthread_attr_t too_large;
     make_barrier(variant ? PTHREAD_PROCESS_SHARED : PTHREAD_PROCESS_PRIVATE, 2);
     EXPECT_OK(sem_init(&semaphore, 0, 0));
     pthread_t thread = thread_start(await_post, 0);
-    EXPECT_OK(pthread_attr_init(&too_large));
-    EXPECT_OK(pthread_attr_setstacksize(&too_large, (size_t)1 << 60));
-    EXPECT_OK(pthread_setattr_default_np(&too_large));
+    forbid_new_threads();
     actor_t other = actor_start(pass_then_post, 0);
     meet_at_barrier(0);
     EXPECT_OK(pthread_join(thread, NULL));
