@@ -197,6 +197,12 @@ TABLE: Table = {
     "Other uses": [
         Row("Spawn + join through the C++ header", "ns", Program("ours_cxx spawn"),
             peer("the C calls", "ours spawn")),
+        Row("C++ `channel<long>` round trip", "ns", Program("ours_cxx channel"),
+            peer(BOOST_FIBER, "boost channel"), Ratio(5)),
+        Row("C++ `channel<long>` round trip, against C", "ns", Program("ours_cxx channel"),
+            peer("the C calls", "ours channel 0"), Ratio(1 / 1.1)),
+        Row("C++ `lock_guard` on a free mutex", "ns", Program("ours_cxx mutex"),
+            peer("the C calls", "ours_cxx c_mutex"), Ratio(1 / 1.1)),
         shared_stack_row("ours", "1,000 coroutines, 4 KiB", "~1000 4096"),
         shared_stack_row("ours", "1,000 coroutines, 64 KiB", "~1000 65536"),
         Row("A million timers armed and cancelled by timed waits; each", "ns",

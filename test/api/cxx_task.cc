@@ -1,25 +1,11 @@
 /* co_routine.hpp, and C++ exceptions across switches. */
-#include "co_routine.hpp"
-#include "support.h"
+#include "cxx_support.h"
 
 #include <csignal>
 #include <stdexcept>
 #include <string>
 #include <sys/wait.h>
 #include <vector>
-
-/* Gives the first letter of the std::runtime_error, or the code of the std::system_error. */
-template <class F> static int thrown_by(F function)
-{
-    try {
-        function();
-    } catch (const std::system_error &error) {
-        return error.code().value();
-    } catch (const std::runtime_error &error) {
-        return error.what()[0];
-    }
-    return 0;
-}
 
 static int seven()
 {
@@ -153,6 +139,72 @@ TEST_LOOP(an_unjoined_exception_terminates_without_a_listener, 2)
     int status = status_of_child(abandon_a_thrower, _i);
     EXPECT(strstr(captured_stderr(), "boom"));
     EXPECT(WIFSIGNALED(status) && WTERMSIG(status) == SIGABRT);
+}
+
+STACK_TEST(an_exception_cancels_and_joins_the_tasks_that_it_drops)
+{
+    auto parent = corun::spawn(
+        [_i] {
+            std::vector<corun::task<void>> children;
+            children.reserve(3);
+            for (int i = 0; i < 3; i++)
+                children.push_back(corun::spawn(
+                    [] {
+                        EXPECT_EQ(co_sleep(HOUR), ECANCELED);
+                        corun::shield_guard shield;
+                        corun::sleep_for(milliseconds(1));
+                        note('c');
+                    },
+                    STACKS));
+            children[0].join();
+        },
+        STACKS);
+    settle();
+    EXPECT_OK(parent.cancel());
+    EXPECT_EQ(thrown_by([&] { parent.join(); }), ECANCELED);
+    EXPECT_NOTES("ccc");
+}
+
+TEST_LOOP(a_second_exception_goes_only_to_the_listener, 2)
+{
+    if (_i)
+        EXPECT_OK(co_set_listener(count_exception, &reported));
+    auto fan_out = [] {
+        auto failing = corun::spawn(throw_boom);
+        auto sleeping = corun::spawn([] { corun::sleep_for(hours(1)); });
+        throw std::runtime_error("first");
+    };
+    EXPECT_EQ(thrown_by(fan_out), 'f');
+    EXPECT_EQ(reported.load(), _i);
+}
+
+TEST(a_detached_task_may_end_by_its_cancellation)
+{
+    corun::spawn([] {
+        note('s');
+        corun::sleep_for(hours(1));
+        note('!');
+    }).cancel();
+    run_loop();
+    EXPECT_NOTES("s");
+}
+
+TEST(a_task_spawned_during_unwinding_is_detached_as_usual)
+{
+    struct spawner {
+        ~spawner()
+        {
+            EXPECT_OK(thrown_by([] { corun::spawn([] { note(co_cancelled() ? '!' : 't'); }); }));
+            note('d');
+        }
+    };
+    auto unwind = [] {
+        spawner last;
+        throw_boom();
+    };
+    EXPECT_EQ(thrown_by(unwind), 'b');
+    run_loop();
+    EXPECT_NOTES("dt");
 }
 
 static void listen_for_exceptions(int, void *)

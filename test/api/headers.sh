@@ -18,7 +18,7 @@ pthread_key_t key;
 uint64_t number;
 END
 
-for version in 11 14 17 20; do
+for version in 11 14 17 20 2b; do
     # shellcheck disable=SC2086
     $CXX -std=c++$version $strict -xc++ - <<'END'
 #include "co_closure.h"
@@ -40,6 +40,15 @@ int main()
     co_yield(co_self());
 #endif
     corun::spawn([] { co_yield_ct(); }, &attr).detach();
+    corun::channel<std::unique_ptr<int>> boxes;
+    corun::channel<int> numbers;
+    for (int number : numbers)
+        boxes.send(std::unique_ptr<int>(new int(number)), std::chrono::seconds(1));
+    corun::select(corun::on_recv(boxes, [](corun::received<std::unique_ptr<int>>) {}),
+                  corun::on_send(numbers, 1, [](corun::channel_status) {}).when(true),
+                  corun::on_timeout(std::chrono::steady_clock::now(), [] {}));
+    corun::mutex mutex;
+    std::unique_lock<corun::mutex> lock(mutex, std::chrono::seconds(1));
     return corun::spawn([] { return first->number + second->number; }).join();
 }
 END
