@@ -373,6 +373,25 @@ template <class T> class task
         return join(limit.count());
     }
 
+    /* Cancels the task, waits for its end with the shield up, and drops its value. Only the
+     * listener hears of its exception. Does nothing unless joinable, or if the task is the caller.
+     */
+    void cancel_and_join() noexcept
+    {
+        if (!shared || task_id == co_task_self())
+            return;
+        shield_guard shield;
+        int error;
+        do {
+            cancel();
+            error = co_join(task_id, nullptr);
+            if (!error || has_died(error)) {
+                std::unique_ptr<detail::outcome<T>>(release())->report();
+                return;
+            }
+        } while (error == ETIMEDOUT || error == ENOMEM); /* co_resume can end the wait. */
+    }
+
     /* Lets the task finish alone; does nothing unless joinable. A detached task that never
      * finishes, because its thread ends first, never destroys its function. */
     void detach() noexcept
@@ -394,24 +413,6 @@ template <class T> class task
     co_task_t task_id = 0;
     detail::outcome<T> *shared = nullptr;
     int exceptions_at_spawn = 0;
-
-    /* The exception in flight wins over the task's own, which only the listener hears. The handle
-     * stays joinable if the task cannot be joined, as when it is the caller. */
-    void cancel_and_join() noexcept
-    {
-        if (task_id == co_task_self())
-            return;
-        shield_guard shield;
-        int error;
-        do {
-            cancel();
-            error = co_join(task_id, nullptr);
-            if (!error || has_died(error)) {
-                std::unique_ptr<detail::outcome<T>>(release())->report();
-                return;
-            }
-        } while (error == ETIMEDOUT || error == ENOMEM); /* co_resume can end the wait. */
-    }
 
     detail::outcome<T> *release() noexcept
     {
@@ -751,6 +752,7 @@ template <class T> struct parcel<T, false> {
                                                        std::free);
         if (!memory)
             throw std::bad_alloc();
+        // NOLINTNEXTLINE(clang-analyzer-cplusplus.Move): an earlier select may have given it back.
         ::new (memory.get()) T(std::forward<U>(value));
         owned = static_cast<T *>(memory.release());
     }

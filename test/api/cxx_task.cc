@@ -178,6 +178,18 @@ TEST_LOOP(a_second_exception_goes_only_to_the_listener, 2)
     EXPECT_EQ(reported.load(), _i);
 }
 
+TEST(cancel_and_join_throws_nothing)
+{
+    auto task = corun::spawn([] {
+        note('s');
+        corun::sleep_for(hours(1));
+    });
+    task.cancel_and_join();
+    EXPECT_NOTES("s");
+    EXPECT(!task.joinable());
+    task.cancel_and_join();
+}
+
 TEST(a_detached_task_may_end_by_its_cancellation)
 {
     corun::spawn([] {
