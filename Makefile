@@ -35,7 +35,7 @@ LIB_CFLAGS := $(ALL_CFLAGS) -fPIC -fvisibility=hidden -fno-plt -falign-functions
 objects = $(patsubst %,$(BUILD)/obj/%.o,$(basename $(1)))
 RUNTIME := $(call objects,$(wildcard coctx_swap.S co_routine.c co_epoll.c \
 	$(patsubst %,runtime/%/*.[cS],base core fd sync io)))
-LIBRARY := $(RUNTIME) $(call objects,$(wildcard co_routine_inner.c co_hook_sys_call.c hook/*.c \
+LIBRARY := $(RUNTIME) $(call objects,$(wildcard co_routine_inner.c co_hook_sys_call.c hook/*.[cS] \
 	runtime/workers/*.c runtime/debug/*.c))
 
 STATIC := $(BUILD)/lib/libcorun.a

@@ -96,29 +96,11 @@ __attribute__((constructor(101))) static void next_dlopen_find(void)
     store_relaxed(&next_dlopen, next);
 }
 
-/* Returns the function that the hook must jump to. */
-INTERNAL __attribute__((used)) void *dlopen_enter(void)
+/* The hook in hook/dlopen.S calls this, and jumps to the function that it returns. */
+void *dlopen_enter(void)
 {
     if (!load_relaxed(&next_dlopen))
         next_dlopen_find();
     loader_enter();
     return load_relaxed(&next_dlopen);
 }
-
-/* dlopen searches the paths of the object that its return address is in. So the hook must jump to
- * it, and C cannot promise a jump. */
-__asm__(".pushsection .text; .balign 16; .globl dlopen; .type dlopen, %function\n"
-        "dlopen: .cfi_startproc\n"
-#ifdef __x86_64__
-        "sub $24, %rsp; .cfi_def_cfa_offset 32; mov %rdi, (%rsp); mov %rsi, 8(%rsp)\n"
-        "call dlopen_enter\n"
-        "mov (%rsp), %rdi; mov 8(%rsp), %rsi; add $24, %rsp; .cfi_def_cfa_offset 8\n"
-        "jmp *%rax\n"
-#else
-        "hint 34\n" /* bti c */
-        "stp x0, x1, [sp, -32]!; .cfi_def_cfa_offset 32; str x30, [sp, 16]; .cfi_offset 30, -16\n"
-        "bl dlopen_enter; mov x16, x0\n"
-        "ldr x30, [sp, 16]; .cfi_restore 30; ldp x0, x1, [sp], 32; .cfi_def_cfa_offset 0\n"
-        "br x16\n"
-#endif
-        ".cfi_endproc; .size dlopen, . - dlopen; .popsection");
