@@ -1,4 +1,4 @@
-/* The event loop as users see it, and waiting for descriptors. */
+/* This file has the public face of the event loop, and the waits for descriptors. */
 #include "co_epoll.h"
 
 #include "base/log.h"
@@ -41,7 +41,8 @@ static int retry_result(const routine_t *co, int error, bool retrying)
     return retrying && wait_timed_out(co, error) ? 0 : error;
 }
 
-/* Under the entry's lock. Pairs with fd_retire, which takes no lock while `last_env` is NULL. */
+/* The caller holds the entry's lock. The store pairs with fd_retire, which takes no lock while
+ * `last_env` is NULL. */
 INLINE void entry_note_env(struct fd_entry *entry, env_t *env)
 {
     if (unlikely(entry->last_env != env))
@@ -55,7 +56,7 @@ static void turn_abandon(routine_t *co, void *entry)
     registry_pass_turn(co->env, entry, FD_WRITERS);
 }
 
-/* Stops being counted in `blocked`; or if the number was closed, goes on with its ghost. */
+/* Takes the call out of `blocked`; or if the number was closed, moves the call to its ghost. */
 static NOINLINE void use_follow(struct fd_use *use, env_t *env)
 {
     struct fd_entry *entry = use->entry;
@@ -85,7 +86,7 @@ static NOINLINE void use_follow(struct fd_use *use, env_t *env)
 NOINLINE bool fd_give_way(env_t *env, int fd)
 {
     struct fd_entry *entry = fd_calls_outlive_close() ? NULL : fd_find(fd);
-    /* Only for a watched number does fd_retire tell a vfork child's close from ours. */
+    /* fd_retire tells a vfork child's close from ours only while `last_env` is set. */
     if (entry && !load_relaxed(&entry->last_env))
         store_relaxed(&entry->last_env, env);
     uint32_t generation = entry ? load_relaxed(&entry->generation) : 0;
@@ -93,7 +94,8 @@ NOINLINE bool fd_give_way(env_t *env, int fd)
     return !entry || load_relaxed(&entry->generation) == generation;
 }
 
-/* The caller holds the entry's lock. False if the number has been closed since the call began. */
+/* The caller holds the entry's lock. Returns false if the number has been closed since the call
+ * began. */
 INLINE bool use_enter(struct fd_use *use, env_t *env)
 {
     entry_note_env(use->entry, env);
@@ -105,7 +107,7 @@ INLINE bool use_enter(struct fd_use *use, env_t *env)
     return true;
 }
 
-/* Follows a wait. False if the call cannot go on, since the number has been closed. */
+/* This follows a wait. Returns false if the call cannot go on, since the number has been closed. */
 INLINE bool use_leave(struct fd_use *use, routine_t *co)
 {
     co->wait->fd = -1;
@@ -114,7 +116,7 @@ INLINE bool use_leave(struct fd_use *use, routine_t *co)
     return likely(load_relaxed(&use->entry->generation) == use->generation);
 }
 
-/* The caller holds the entry's lock. NULL if memory has run out. */
+/* The caller holds the entry's lock. Returns NULL if memory has run out. */
 INLINE struct list *queue_of(const struct fd_use *use, env_t *env)
 {
     if (use->queue == FD_OBSERVERS)
@@ -242,7 +244,7 @@ int fds_wait(env_t *env, const struct pollfd *fds, size_t count, const char *wha
     return retry_result(co, error, until != deadline);
 }
 
-/* True only if the first look would surely find nothing. */
+/* Returns true only if the first look would surely find nothing. */
 static bool all_drained(env_t *env, const struct pollfd *fds, size_t count)
 {
     struct fd_entry *entry = count == 1 && fds && fds->events == POLLIN ? fd_find(fds->fd) : NULL;
@@ -250,8 +252,8 @@ static bool all_drained(env_t *env, const struct pollfd *fds, size_t count)
            registry_is_drained(env, fds->fd, entry);
 }
 
-/* After fds_wait on one descriptor. The event that ended it is an answer that poll could have given
- * a thread. It may be stale by now, so it will not do with hooks off, where a read would block. */
+/* Takes poll's answer from the event that ended fds_wait on one descriptor. The event may be stale
+ * by now, so it will not do with hooks off, where a read would block. */
 static bool revents_from_event(const routine_t *co, struct pollfd *fd)
 {
     /* The registration of a shared file can outlive its number. */

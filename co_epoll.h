@@ -1,21 +1,22 @@
-/* Descriptor readiness. Each loop registers a descriptor with its epoll once, edge-triggered. Only
- * the loop reads events, so none is lost between a call that says EAGAIN and the wait after it. */
+/* These functions wait for descriptors. Each loop registers a descriptor with its epoll once,
+ * edge-triggered. Only the loop reads events, so none is lost between a call that says EAGAIN and
+ * the wait after it. */
 #ifndef CO_EPOLL_H
 #define CO_EPOLL_H
 
 #include "core/wait.h"
 #include "fd/describe.h"
 
-/* One blocking call's hold on a descriptor. */
+/* This is one blocking call's hold on a descriptor. */
 struct fd_use {
-    int fd; /* changes if the call outlives a close */
+    int fd; /* It changes if the call outlives a close. */
     uint32_t generation;
     struct fd_entry *entry;
-    env_t *woken_in; /* owes the next waiter there a turn */
+    env_t *woken_in; /* The call owes the next waiter there a turn. */
     struct fd_ghost *ghost;
     enum fd_queue queue;
-    bool retrying; /* this wait ends early, since the loop cannot watch the descriptor */
-    bool counted;  /* in the entry's `blocked` */
+    bool retrying; /* The wait ends early, since the descriptor could not be registered. */
+    bool counted;  /* The entry's `blocked` includes this call. */
 };
 
 INLINE struct fd_use fd_use_begin(int fd, struct fd_entry *entry, enum fd_queue queue)
@@ -23,8 +24,8 @@ INLINE struct fd_use fd_use_begin(int fd, struct fd_entry *entry, enum fd_queue 
     return (struct fd_use){fd, load_relaxed(&entry->generation), entry, .queue = queue};
 }
 
-/* wait_be_fair for a call on `fd`. False if the number was closed meanwhile: it may mean another
- * file by now, so the call must fail as a parked one would. */
+/* These give the others a turn now and then. They return false if `fd` was closed meanwhile: it may
+ * mean another file by now, so the call must fail as a parked one would. */
 bool fd_give_way(env_t *env, int fd);
 INLINE bool fd_be_fair(env_t *env, int fd)
 {
@@ -60,12 +61,12 @@ INLINE void fd_use_end(struct fd_use *use)
         fd_use_end_slow(use);
 }
 
-/* For a wait on many things. Before wait_begin, fd_arm returns the deadline to use: an early one if
- * the loop cannot watch `fd`. After it, fd_enlist makes `events` end the wait, and a close end it
- * with EBADF. */
+/* These serve a wait on many things. Before wait_begin, fd_arm returns the deadline to use, which
+ * is early if `fd` cannot be registered. After it, fd_enlist makes `events` end the wait, and a
+ * close end it with EBADF. */
 int64_t fd_arm(env_t *env, int fd, uint32_t events, int64_t deadline);
 void fd_enlist(env_t *env, int fd, uint32_t events, struct waiter *waiter);
-/* After the wait: whether `fd` has been closed since fd_enlist, perhaps after the wake. */
+/* Returns whether `fd` has been closed since fd_enlist, perhaps after the wake. */
 bool fd_was_closed(int fd, const struct waiter *waiter);
 
 /* Parks until one of `fds` may be ready. Returns 0 or a wait's error; or EBADF, with the index of
@@ -73,7 +74,7 @@ bool fd_was_closed(int fd, const struct waiter *waiter);
 int fds_wait(env_t *env, const struct pollfd *fds, size_t count, const char *what, int64_t deadline,
              size_t *closed);
 
-/* poll(2) that parks. Returns the count or -errno. */
+/* This is a poll(2) that parks. Returns the count or -errno. */
 long fds_poll(env_t *env, struct pollfd *fds, size_t count, int64_t deadline);
 
 #endif

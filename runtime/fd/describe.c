@@ -27,7 +27,7 @@ enum kind kind_of_file(int fd, const struct stat *status, int open_flags)
     /* The kernel's own files have no size. One that can wait has a poll of its own, whereas any
      * other is always both readable and writable. */
     if (S_ISREG(status->st_mode) && !status->st_size && !major(status->st_dev) &&
-        !(events_now(fd, POLLOUT) & (POLLOUT | POLLNVAL)))
+        !(HOST_BRIEFLY(events_now(fd, POLLOUT)) & (POLLOUT | POLLNVAL)))
         return KIND_EVENT_FILE;
     if (S_ISREG(status->st_mode) || S_ISBLK(status->st_mode))
         return open_flags & (O_DIRECT | O_DSYNC) ? KIND_SLOW_FILE : KIND_FILE;
@@ -88,7 +88,7 @@ NOINLINE struct fd_entry *describe_anew(int fd)
 COLD bool describe_starved(int fd)
 {
     struct stat status;
-    return !sys(fstat, fd, &status) && !S_ISDIR(status.st_mode) &&
+    return !HOST_BRIEFLY(sys(fstat, fd, &status)) && !S_ISDIR(status.st_mode) &&
            kind_of_file(fd, &status, 0) < KIND_FILE;
 }
 
@@ -99,7 +99,13 @@ bool flags_are_ours(int fd, long flags)
 
 long flags_as_seen(int fd)
 {
+    const struct fd_entry *entry = fd_find(fd);
+    int before = entry ? load_ordered(&entry->facts.first_connect) : 0;
     long flags = sys(fcntl, fd, F_GETFL);
+    bool during_connect = before && before != CONNECT_STARTED &&
+                          load_ordered(&entry->facts.first_connect) != CONNECT_NOT_YET;
+    if (during_connect && flags > 0 && load_relaxed(&entry->facts.mode) == MODE_BLOCKING)
+        return flags & ~O_NONBLOCK;
     return flags_are_ours(fd, flags) ? flags & ~OUR_NONBLOCK : flags;
 }
 

@@ -1,4 +1,5 @@
-/* What kind of file a descriptor is, and how the program wants calls on it to block. */
+/* These functions find out what kind of file a descriptor is, and how the program wants calls on it
+ * to block. They cache the answers in its entry. */
 #ifndef FD_DESCRIBE_H
 #define FD_DESCRIBE_H
 
@@ -16,29 +17,32 @@ INLINE bool kind_is_socket(enum kind kind)
 }
 
 enum kind kind_of_socket(int domain, int type, int protocol);
-/* KIND_UNKNOWN unless it is a regular file, a block device or a device such as /dev/null. */
+/* Returns KIND_UNKNOWN unless it is a regular file, a block device or a device such as /dev/null.
+ */
 enum kind kind_of_file(int fd, const struct stat *status, int open_flags);
-/* For a regular file that refuses RWF_NOWAIT. */
+/* Returns the kind of a regular file that refuses RWF_NOWAIT. */
 enum kind kind_by_file_system(int fd);
 
-/* An integer option at SOL_SOCKET, or 0 if `fd` is no socket. */
+/* Returns an integer option at SOL_SOCKET, or 0 if `fd` is no socket. */
 int socket_option(int fd, int name);
 
 struct fd_entry *describe_anew(int fd);
 
-/* After describe gave NULL: whether that was for lack of memory and a call on `fd` could wait. Then
- * fail with -ENOMEM, since the call would block the thread. Otherwise just make it. */
+/* Returns whether describe gave NULL for lack of memory while a call on `fd` could wait. The caller
+ * then fails with -ENOMEM, since the call would block the thread. */
 bool describe_starved(int fd);
 
-/* The descriptor's entry, with its kind known. NULL if it is not open, or memory has run out. */
+/* Returns the descriptor's entry with its kind known, or NULL if it is not open or memory has run
+ * out. */
 INLINE struct fd_entry *describe(int fd)
 {
     struct fd_entry *entry = fd_find(fd);
     return likely(kind_of(entry)) ? entry : describe_anew(fd);
 }
 
-/* The file status flags as the program left them, or -errno. We mark an O_NONBLOCK of our own with
- * O_APPEND, which means nothing to a socket and travels with it to every process. */
+/* flags_as_seen returns the file status flags as the program left them, or -errno. We mark a
+ * listener's O_NONBLOCK as ours with O_APPEND, which means nothing to a socket and travels with it
+ * to every process. */
 #define OUR_NONBLOCK (O_NONBLOCK | O_APPEND)
 long flags_as_seen(int fd);
 bool flags_are_ours(int fd, long flags);
@@ -47,7 +51,7 @@ bool is_nonblocking(int fd, struct fd_entry *entry);
 /* Returns SO_RCVTIMEO or SO_SNDTIMEO in nanoseconds, or -1 if there is none. */
 int64_t socket_timeout(int fd, struct fd_entry *entry, enum direction direction);
 
-/* True only if a call on it surely cannot block, so that it can just be made. */
+/* Returns true only if a call on the descriptor surely cannot block. */
 INLINE bool is_surely_nonblocking(const struct fd_entry *entry)
 {
     return load_relaxed(&entry->facts.mode) == MODE_NONBLOCKING && fd_is_exclusive(entry);

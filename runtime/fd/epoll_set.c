@@ -1,5 +1,5 @@
-/* A timerfd rather than epoll's own timeout, which counts milliseconds, runs late by a thousandth
- * of its length, and programs the hardware timer for every sleep. */
+/* A timerfd ends each sleep, because epoll's own timeout counts milliseconds, runs late by a
+ * thousandth of its length, and programs the hardware timer for every sleep. */
 #include "fd/epoll_set.h"
 
 #include "base/clock.h"

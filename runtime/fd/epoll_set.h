@@ -1,4 +1,4 @@
-/* The kernel objects that a loop sleeps on: epoll, an eventfd for nudges and a timerfd. */
+/* A loop sleeps on an epoll, which holds an eventfd for nudges and a timerfd. */
 #ifndef FD_EPOLL_SET_H
 #define FD_EPOLL_SET_H
 
@@ -18,7 +18,7 @@ bool epoll_set_open(struct epoll_set *set, env_t *env);
 /* `intact` is false if the program has closed them behind our back. */
 void epoll_set_close(struct epoll_set *set, env_t *env, bool intact);
 
-/* Edge-triggered. Returns 0 or -errno. */
+/* Registrations are edge-triggered. Returns 0 or -errno. */
 long epoll_set_control(struct epoll_set *set, int operation, int fd, uint32_t events,
                        uint64_t data);
 

@@ -19,7 +19,8 @@ struct fd_entry *fd_entry_of(int fd)
     if (entry || number >= FD_PAGES || handler_depth)
         return entry;
     size_t size = FD_PAGE_ENTRIES * sizeof *entry;
-    /* Not from the pool: LeakSanitizer calls pipe under the lock that annotating a slab takes. */
+    /* The pool cannot supply this, since LeakSanitizer calls pipe under the lock that annotating a
+     * slab takes. */
     struct fd_entry *page = sys_map(size), *none = NULL;
     unsigned in_use = load_relaxed(&pages_in_use);
     while (in_use <= number && !compare_swap(&pages_in_use, &in_use, number + 1))
@@ -106,7 +107,7 @@ void fd_ghost_release(struct fd_ghost *ghost)
         return;
     if (load_relaxed(&fd_find(ghost->fd)->generation) == ghost->generation) {
         fd_retire(ghost->fd, false);
-        sys(close, ghost->fd);
+        HOST_BRIEFLY(sys(close, ghost->fd));
     }
     pool_free(ghost, sizeof *ghost);
 }

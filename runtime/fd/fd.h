@@ -1,29 +1,30 @@
-/* What the process knows about each descriptor number, and who waits on it. */
+/* This table holds what the process knows about each descriptor number, and who waits on it. */
 #ifndef FD_FD_H
 #define FD_FD_H
 
 #include "core/env.h"
 #include "core/host.h"
 
-/* An event wakes one reader and one writer, who each wake the next when they are done; and every
- * watcher, who takes nothing. */
+/* An event wakes one reader and one writer, who each wake the next when they are done. It also
+ * wakes every observer, such as a poll, since an observer takes nothing. */
 enum fd_queue { FD_READERS, FD_WRITERS, FD_OBSERVERS };
 
-/* The readers and writers that are parked on one loop, so that an event finds the oldest at once.
- * The entry's lock guards it. An empty line may pass to another loop, and none is ever freed. */
+/* A line holds the readers and writers that are parked on one loop, so that an event finds the
+ * oldest at once. The entry's lock guards it. An empty line may pass to another loop, and none is
+ * ever freed. */
 struct fd_line {
     env_t *env;
     struct list waiters[FD_OBSERVERS];
     struct fd_line *next;
 };
 
-/* A duplicate that keeps a closed file open for the calls that were blocked on it. */
+/* A ghost is a duplicate that keeps a closed file open for the calls that were blocked on it. */
 struct fd_ghost {
     struct fd_ghost *next;
     uint32_t closed_generation, generation;
     int fd;
     unsigned users;
-    unsigned unclaimed; /* users that have yet to find it; under the closed entry's lock */
+    unsigned unclaimed; /* These users have yet to find it. The closed entry's lock guards this. */
 };
 
 /* Each kind has its own way to try a call without blocking. */
@@ -87,13 +88,13 @@ struct fd_entry {
 enum { FD_PAGE_ENTRIES = 256, FD_PAGES = 1 << 16 };
 extern INTERNAL struct fd_entry *fd_pages[FD_PAGES];
 
-/* Whether a blocked call outlives close, as on a thread, or fails with EBADF. */
+/* Returns whether a blocked call outlives close, as on a thread. If not, it fails with EBADF. */
 INLINE bool fd_calls_outlive_close(void)
 {
     return env_host;
 }
 
-/* NULL if nothing was ever recorded near this number. */
+/* Returns NULL if nothing was ever recorded near this number. */
 INLINE struct fd_entry *fd_find(int fd)
 {
     unsigned number = (unsigned)fd / FD_PAGE_ENTRIES;
@@ -101,10 +102,10 @@ INLINE struct fd_entry *fd_find(int fd)
     return page ? &page[(unsigned)fd % FD_PAGE_ENTRIES] : NULL;
 }
 
-/* NULL if memory has run out. */
+/* Returns NULL if memory has run out. */
 struct fd_entry *fd_entry_of(int fd);
 
-/* The lowest number from `fd` on that has an entry, or -1. */
+/* Returns the lowest number from `fd` on that has an entry, or -1. */
 int fd_next(unsigned fd);
 
 INLINE spin_t *fd_lock(const env_t *env, struct fd_entry *entry)
@@ -126,7 +127,8 @@ INLINE bool fd_line_is_empty(const struct fd_line *line)
     return !line->waiters[FD_READERS].first && !line->waiters[FD_WRITERS].first;
 }
 
-/* For an env that has no line; the caller holds the entry's lock. NULL if memory has run out. */
+/* Adds a line for an env that has none, or returns NULL if memory has run out. The caller holds the
+ * entry's lock. */
 struct fd_line *fd_line_add(struct fd_entry *entry, env_t *env);
 
 INLINE bool fd_is_exclusive(const struct fd_entry *entry)
@@ -149,21 +151,23 @@ void fd_share_all(bool will_exec);
 /* Drops what is cached, for a number that turns out to have changed behind our back. */
 void fd_distrust(struct fd_entry *entry);
 
-/* Call before the number is closed, or after it is handed out: it means another file from now on.
- * Wakes its waiters. Safe in a signal handler. */
+/* Records that the number means another file from now on, and wakes its waiters. It is called
+ * before a close or after a creation, and is safe in a signal handler. */
 void fd_retire(int fd, bool still_open);
 
 /* Ends a call's use of a ghost. */
 void fd_ghost_release(struct fd_ghost *ghost);
 
-/* In the child of a fork that keeps no coroutine: closes our descriptors, and forgets the rest. */
+/* The child of a fork that keeps no coroutine calls this to close our descriptors and forget the
+ * rest. */
 void fd_table_abandon(void);
 
-/* == The runtime's own descriptors: at high numbers, and hidden from the program's close. == */
+/* == The runtime's own descriptors have high numbers, and the program cannot close them. == */
 
-/* Takes over `fd`, the result of a system call, and keeps its number in *owner. False on error. */
+/* Takes over `fd`, the result of a system call, and keeps its number in *owner. Returns false on
+ * error. */
 bool fd_own(int *owner, long fd);
-/* Sets *owner to -1. Closes it too, unless someone else already has. */
+/* Sets *owner to -1, and closes the descriptor if `close_it` is set. */
 void fd_disown(int *owner, bool close_it);
 /* Moves ours out of the way of a dup2. Returns 0 or -errno. */
 long fd_evict(int fd);

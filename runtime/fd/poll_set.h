@@ -1,4 +1,4 @@
-/* What a loop sleeps on when no descriptor is left for an epoll_set: a list for ppoll. */
+/* A loop sleeps on this list, with ppoll, when no descriptor is left for an epoll_set. */
 #ifndef FD_POLL_SET_H
 #define FD_POLL_SET_H
 

@@ -27,9 +27,9 @@ enum {
 
 struct registration {
     uint32_t generation;
-    uint16_t events; /* registered; 0 if it is not */
+    uint16_t events; /* This is 0 if the descriptor is not registered. */
     bool drained, lingering : 1;
-    bool listed : 1, heard : 1; /* for the check */
+    bool listed : 1, heard : 1; /* The periodic check uses these. */
     int next_listed;
 };
 
@@ -39,7 +39,7 @@ struct registry {
     size_t capacity;
     int first_listed;
     int signal_fd;
-    struct poll_set stand_in; /* for `set`, while that cannot be opened */
+    struct poll_set stand_in; /* This replaces `set` while that cannot be opened. */
     struct epoll_set set;
 };
 
@@ -48,7 +48,7 @@ static struct registry *registry_of(env_t *env)
     return (struct registry *)env->loop.poller;
 }
 
-/* The registration of the file that `fd` now means, or NULL. */
+/* Returns the registration of the file that `fd` now means, or NULL. */
 INLINE struct registration *registration_find(env_t *env, int fd, const struct fd_entry *entry)
 {
     struct registry *registry = registry_of(env);
@@ -68,7 +68,7 @@ static long registration_control(struct registry *registry, int operation, int f
 }
 
 /* A waiter's data is the events that it wants; UINT32_MAX stands for no event in particular. Each
- * loop serves its own waiters. */
+ * loop serves its own waiters. The caller holds the entry's lock. */
 INLINE void queue_claim(env_t *env, env_t *home, struct list *queue, uint32_t events, bool all,
                         struct woken *woken)
 {
@@ -141,8 +141,8 @@ static void registry_end(env_t *env)
     registry_free(env, true);
 }
 
-/* Fetches the entry of a later event, and the first reader of a nearer one. Only a hint, so it
- * takes no lock. */
+/* Prefetches the entry of a later event, and the first reader of a nearer one. This is only a hint,
+ * so it takes no lock. */
 INLINE void waiters_prefetch(const struct epoll_event *event)
 {
     __builtin_prefetch(&fd_find((int)(uint32_t)event[2 * AHEAD].data.u64)->lock);
@@ -241,7 +241,8 @@ static bool registry_is_open(const struct registry *registry)
     return registry && registry->poller.poll == registry_poll;
 }
 
-/* The loop's registry, with its epoll open if that can be done. NULL if memory has run out. */
+/* Returns the loop's registry, with its epoll open if that can be done, or NULL if memory has run
+ * out. */
 static struct registry *registry_get(env_t *env)
 {
     struct registry *registry = registry_of(env);
@@ -309,7 +310,8 @@ static NOINLINE bool registration_add(env_t *env, int fd, struct fd_entry *entry
     struct registration *registration = &registry->by_fd[fd];
     bool known = registration_find(env, fd, entry);
     uint16_t before = known ? registration->events : 0;
-    /* EPOLLOUT only on demand: a Unix socket reports it whenever its peer reads. */
+    /* EPOLLOUT is registered only on demand, since a Unix socket reports it whenever its peer
+     * reads. */
     registration->events = before | events | FAILURE_EVENTS | (events & EPOLLIN ? READ_EVENTS : 0);
     registration->generation = load_relaxed(&entry->generation);
     registration->drained = false;

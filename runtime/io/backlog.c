@@ -8,9 +8,10 @@
 /* What holds the leader up may be its own socket, so a follower also tries, ever more seldom. */
 #define FOLLOWER_FIRST_WAIT (100 * MILLISECOND)
 
-/* The waiters for the addresses that hash here. A waiter's data is its address's hash. */
+/* Each holds the waiters for the addresses that hash to it. A waiter's data is its address's hash.
+ */
 static struct backlog {
-    struct lock lock; /* guards both lists */
+    struct lock lock; /* It guards both lists. */
     struct list leaders, followers;
 } backlogs[256];
 
@@ -58,7 +59,7 @@ static void follower_wake(routine_t *leaving, void *hash)
     woken_wake(env, &woken, 0);
 }
 
-/* How long the next wait lasts in each role. */
+/* These say how long the next wait lasts in each role. */
 struct patience {
     int64_t as_leader, as_follower;
 };

@@ -1,6 +1,6 @@
-/* Waiting for room at an address: a Unix listener's backlog, or the queue of a datagram socket that
- * the sender is not connected to. The kernel has no event for either, so the call must be tried
- * again and again. One waiter for each address does that, and wakes the next when it leaves. */
+/* A call may wait for room at an address: in a Unix listener's backlog, or in the queue of a
+ * datagram socket that the sender is not connected to. The kernel has no event for either, so one
+ * waiter for each address tries again and again, and wakes the next when it leaves. */
 #ifndef IO_BACKLOG_H
 #define IO_BACKLOG_H
 
@@ -13,7 +13,7 @@
 long backlog_retry(struct blocking *blocking, const struct sockaddr *address, socklen_t length,
                    const char *what, long (*try)(int fd, void *arg), void *arg);
 
-/* In the child of a fork that keeps no coroutine. */
+/* The child of a fork that keeps no coroutine calls this. */
 void backlog_table_abandon(void);
 
 #endif

@@ -1,11 +1,14 @@
-/* recvmmsg and sendmmsg: as many as go at once in one call, and the rest one by one. */
+/* recvmmsg and sendmmsg move as many messages as go at once in one call, and the rest one by one.
+ */
 #include "io/broken.h"
 #include "io/io.h"
 #include "io/request.h"
 
 static long batch_now(long number, int fd, struct mmsghdr *messages, unsigned count, int flags)
 {
-    long error = broken_error(fd, fd_find(fd), number == SYS_sendmmsg ? OUT : IN);
+    long error = !fd_be_fair(env_peek(), fd)
+                     ? -EBADF
+                     : broken_error(fd, fd_find(fd), number == SYS_sendmmsg ? OUT : IN);
     if (error)
         return error;
     long done =

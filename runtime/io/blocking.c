@@ -5,7 +5,7 @@ bool blocking_start(struct blocking *blocking, enum direction direction)
     struct fd_use *use = &blocking->use;
     if (is_nonblocking(use->fd, use->entry))
         return false;
-    blocking->deadline = kind_is_socket(kind_of(use->entry))
+    blocking->deadline = kind_is_socket(load_relaxed(&use->entry->facts.kind))
                              ? deadline_after(socket_timeout(use->fd, use->entry, direction))
                              : NEVER;
     return true;

@@ -5,10 +5,10 @@
 #include "co_epoll.h"
 #include "fd/describe.h"
 
-/* One call's waits on one descriptor. */
+/* This is the state of one call's waits on one descriptor. */
 struct blocking {
     struct fd_use use;
-    int64_t deadline; /* -1 until the first wait */
+    int64_t deadline; /* It is -1 until the first wait. */
 };
 
 INLINE struct blocking blocking_begin(int fd, struct fd_entry *entry, enum fd_queue queue)
@@ -20,8 +20,9 @@ INLINE struct blocking blocking_begin(int fd, struct fd_entry *entry, enum fd_qu
 bool blocking_start(struct blocking *blocking, enum direction direction);
 long blocking_failure(const struct blocking *blocking, int error, bool cut_short);
 
-/* After EAGAIN. Returns 0 to try again, or the call's result: -EAGAIN if the descriptor does not
- * block or its timeout has passed. With `unsignalled`, no event will come, so it waits briefly. */
+/* Waits after a try has given EAGAIN. Returns 0 to try again, or the call's result: -EAGAIN if the
+ * descriptor does not block or its timeout has passed. With `unsignalled`, no event will come, so
+ * it waits briefly. */
 INLINE long blocking_wait(struct blocking *blocking, enum direction direction, const char *what,
                           bool unsignalled)
 {
@@ -33,13 +34,13 @@ INLINE long blocking_wait(struct blocking *blocking, enum direction direction, c
     return likely(!error) ? 0 : blocking_failure(blocking, error, until < blocking->deadline);
 }
 
-/* The result for a wait's error, in a call that has no timeout of its own running. */
+/* Returns the result for a wait's error, in a call that has no timeout of its own running. */
 INLINE long result_of_wait(int error)
 {
     return error == EINTR ? -ERESTART : -error;
 }
 
-/* For a call that is never restarted after a handler, such as a sleep or System V IPC. */
+/* Converts the result of a call that is never restarted after a handler, such as a sleep. */
 INLINE long unrestarted(long result)
 {
     return result == -ERESTART ? -EINTR : result;

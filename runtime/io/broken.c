@@ -6,7 +6,7 @@ enum { READABLE = POLLIN | POLLRDNORM, WRITABLE = POLLOUT | POLLWRNORM };
 
 static bool any_connection_broken;
 
-/* 0 unless `fd` is a socket. */
+/* Returns 0 unless `fd` is a socket. */
 static uint32_t socket_inode(int fd)
 {
     struct stat status;
@@ -50,14 +50,19 @@ static bool is_unnamed(long call, int fd)
 bool connections_break(const struct pollfd *fds, size_t count)
 {
     bool any = false;
+    int pairs = 0, first_pair = -1;
     for (const struct pollfd *fd = fds; fd < fds + count; fd++) {
-        /* Libraries poll a socketpair beside their connections, so that they can be woken. */
-        bool for_waking =
-            count > 1 && is_unnamed(SYS_getsockname, fd->fd) && is_unnamed(SYS_getpeername, fd->fd);
-        if (fd->events & (READABLE | WRITABLE) && !for_waking)
+        if (!(fd->events & (READABLE | WRITABLE)))
+            continue;
+        if (count == 1 || !is_unnamed(SYS_getsockname, fd->fd) ||
+            !is_unnamed(SYS_getpeername, fd->fd))
             any |= connection_break(fd->fd);
+        else if (!pairs++)
+            first_pair = fd->fd;
     }
-    return any;
+    /* Libraries poll a socketpair after their connections, so that they can be woken. One is enough
+     * for that, so an earlier one awaits a reply, such as that of libcurl's resolver thread. */
+    return any || (pairs > 1 && connection_break(first_pair));
 }
 
 bool broken_may_be_among(const struct pollfd *fds, size_t count)

@@ -1,14 +1,13 @@
-/* Connections whose conversation a cancel or a deadline has cut short. The reply that was awaited
- * may still come, and the next request must not take it for its own.
- *
- * The socket itself is left alone, since other processes may share it and a goodbye may follow.
- * Instead the descriptor's entry is marked, and calls on it answer as they do after a reset. */
+/* A connection is broken when a cancel or a deadline cuts its conversation short. The reply that
+ * was awaited may still come, and the next request must not take it for its own. The socket itself
+ * is left alone, since other processes may share it and a goodbye may follow. Instead the
+ * descriptor's entry is marked, and calls on it answer as they do after a reset. */
 #ifndef IO_BROKEN_H
 #define IO_BROKEN_H
 
 #include "io/blocking.h"
 
-/* Whether a wait's result comes from co_cancel or co_set_deadline. */
+/* Returns whether a wait's result comes from co_cancel or co_set_deadline. */
 INLINE bool is_cut_short(long result)
 {
     return unlikely(result == -ECANCELED) ||
@@ -20,7 +19,7 @@ bool connection_break(int fd);
 
 long broken_error_slow(int fd, struct fd_entry *entry, enum direction direction);
 
-/* The result that a read or write must give without a try, or 0. `entry` may be NULL. */
+/* Returns the result that a read or write must give without a try, or 0. `entry` may be NULL. */
 INLINE long broken_error(int fd, struct fd_entry *entry, enum direction direction)
 {
     return entry && unlikely(load_relaxed(&entry->broken_inode))
@@ -34,7 +33,7 @@ bool connections_break(const struct pollfd *fds, size_t count);
 /* Takes the result of fds_poll_now, and adds the broken connections to it. */
 long broken_add_to_poll(long ready, struct pollfd *fds, size_t count);
 
-/* False if none of `fds` is broken. It makes no system call. */
+/* Returns false if none of `fds` is broken. It makes no system call. */
 bool broken_may_be_among(const struct pollfd *fds, size_t count);
 
 #endif

@@ -1,4 +1,4 @@
-/* accept and connect, which have no flag for not blocking. */
+/* accept and connect have no flag for not blocking, so each needs its own way to be tried. */
 #include "io/backlog.h"
 #include "io/broken.h"
 #include "io/helper.h"
@@ -6,6 +6,8 @@
 #include "io/trial.h"
 
 #include <fcntl.h>
+#include <sys/ioctl.h>
+#include <sys/single_threaded.h>
 
 static bool is_listening(int fd, struct fd_entry *entry)
 {
@@ -14,14 +16,14 @@ static bool is_listening(int fd, struct fd_entry *entry)
     return load_relaxed(&entry->facts.is_listening);
 }
 
-/* On a listener that only we can reach, nobody can take the connection between poll and accept. On
- * any other the losers would block, so O_NONBLOCK goes on and stays, hidden by our mark; but under
- * a host the losers may block. */
+/* On a listener that only we can reach, the lock keeps others from taking the connection between
+ * poll and accept. On any other the losers would block, so O_NONBLOCK goes on and stays, hidden by
+ * our mark. */
 static long accept_attempt(int fd, struct fd_entry *entry, struct sys_call *call)
 {
     long result = -EAGAIN;
     call->arg[0] = fd;
-    if (env_host)
+    if (calls_may_block())
         return events_now(fd, POLLIN) ? host_make(call) : result;
     static spin_t locks[64];
     spin_t *lock = &locks[(unsigned)fd % count_of(locks)];
@@ -61,7 +63,7 @@ long io_accept(int fd, struct sockaddr *address, socklen_t *length, int flags)
     return result;
 }
 
-/* -EAGAIN if the listener's backlog is full. */
+/* Returns -EAGAIN if the listener's backlog is full. */
 static long unix_connect_try(int fd, void *arg)
 {
     struct sys_call *call = arg;
@@ -70,21 +72,31 @@ static long unix_connect_try(int fd, void *arg)
     return result == -ERESTART ? -EAGAIN : result;
 }
 
+/* Returns 0 once the handshake is over, or else the connect's result. */
+static long handshake_wait(struct blocking *blocking, struct sys_call *call, bool had_begun)
+{
+    long result = 0;
+    while (!result && !events_now(blocking->use.fd, POLLOUT))
+        result = blocking_wait(blocking, OUT, "connect", false);
+    call->arg[0] = blocking->use.fd;
+    return result != -EAGAIN ? result : had_begun ? -EALREADY : -EINPROGRESS;
+}
+
 /* A handshake goes on after its connect is broken off. Asking again once it is over gives the
  * outcome, and leaves the socket as one blocking call would. */
 static long connect_by_handshake(struct blocking *blocking, struct sys_call *call)
 {
-    bool had_begun = blocking->deadline != NEVER && !events_now(blocking->use.fd, POLLOUT);
+    bool had_begun = blocking_start(blocking, OUT) && blocking->deadline != NEVER &&
+                     !events_now(blocking->use.fd, POLLOUT);
     for (int64_t patience = TRIAL_PATIENCE; patience <= MOST_PATIENCE; patience *= 2) {
         long result = call_briefly(call, 0, patience);
         if (result != -ERESTART)
             return result;
-        while (!events_now(blocking->use.fd, POLLOUT)) {
-            if ((result = blocking_wait(blocking, OUT, "connect", false)))
-                return result != -EAGAIN ? result : had_begun ? -EALREADY : -EINPROGRESS;
-            call->arg[0] = blocking->use.fd;
-            patience = FIRST_PATIENCE / 2;
-        }
+        if (events_now(blocking->use.fd, POLLOUT))
+            continue;
+        if ((result = handshake_wait(blocking, call, had_begun)))
+            return result;
+        patience = FIRST_PATIENCE / 2;
     }
     /* Some families, such as vsock, give the handshake up instead. */
     return helper_call(LANE_ENDLESS, "connect", call, 0);
@@ -111,6 +123,22 @@ long io_connect_refusal(int fd)
     return connect_can_wait(fd, entry) ? connect_refusal(fd, kind_of(entry)) : 0;
 }
 
+/* Starts the first connect of a new socket under O_NONBLOCK, which needs no timer. Meanwhile
+ * flags_as_seen hides the flag. */
+static long connect_start(int fd, struct fd_entry *entry, const struct sys_call *call)
+{
+    sys(ioctl, fd, FIONBIO, &(int){1});
+    long result = HOST_BRIEFLY(sys_make(call));
+    /* The program may set the flag itself meanwhile. A close resets `first_connect`. */
+    for (int set = MODE_UNKNOWN;
+         load_ordered(&entry->facts.first_connect) && set != load_ordered(&entry->facts.mode);) {
+        set = load_ordered(&entry->facts.mode);
+        sys(ioctl, fd, FIONBIO, &(int){set == MODE_NONBLOCKING});
+    }
+    compare_swap(&entry->facts.first_connect, &(uint8_t){CONNECT_STARTING}, CONNECT_STARTED);
+    return result;
+}
+
 long io_connect(int fd, const struct sockaddr *address, socklen_t length)
 {
     struct sys_call call = SYS_CALL(connect, fd, address, length);
@@ -124,12 +152,21 @@ long io_connect(int fd, const struct sockaddr *address, socklen_t length)
     if (result)
         return result;
     struct blocking blocking = blocking_begin(fd, entry, FD_OBSERVERS);
-    if (!blocking_start(&blocking, OUT))
+    if (is_nonblocking(fd, entry)) {
+        compare_swap(&entry->facts.first_connect, &(uint8_t){CONNECT_NOT_YET}, 0);
         return HOST_BRIEFLY(sys_make(&call));
-    if (kind == KIND_TCP || socket_option(fd, SO_DOMAIN) != AF_UNIX)
+    }
+    if (kind == KIND_TCP && fd_is_exclusive(entry) &&
+        (all_calls_are_seen() || __libc_single_threaded) &&
+        compare_swap(&entry->facts.first_connect, &(uint8_t){CONNECT_NOT_YET}, CONNECT_STARTING)) {
+        if ((result = connect_start(fd, entry, &call)) == -EINPROGRESS &&
+            !(result = handshake_wait(&blocking, &call, false)))
+            result = host_make(&call);
+    } else if (kind == KIND_TCP || socket_option(fd, SO_DOMAIN) != AF_UNIX) {
         result = connect_by_handshake(&blocking, &call);
-    else if ((result = unix_connect_try(fd, &call)) == -EAGAIN)
+    } else if ((result = unix_connect_try(fd, &call)) == -EAGAIN) {
         result = backlog_retry(&blocking, address, length, "connect", unix_connect_try, &call);
+    }
     fd_use_end(&blocking.use);
     return result;
 }

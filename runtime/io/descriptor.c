@@ -1,4 +1,4 @@
-/* Calls that make, copy, change or close a descriptor, and so must keep the table true. */
+/* These calls make, copy, change or close a descriptor, and so must keep the table true. */
 #include "core/handler.h"
 #include "fd/registry.h"
 #include "io/helper.h"
@@ -21,13 +21,14 @@ long io_note_new(long fd)
     return fd;
 }
 
-/* For a new open file that nothing else refers to. `kind` may be unknown. */
-static long note_exclusive(long fd, enum kind kind, enum mode mode)
+/* Records a new open file that nothing else refers to. `kind` may be unknown. */
+static long note_exclusive(long fd, enum kind kind, enum mode mode, int first_connect)
 {
     struct fd_entry *entry = io_note_new(fd) >= 0 ? fd_entry_of((int)fd) : NULL;
     if (entry) {
         store_relaxed(&entry->facts.kind, kind);
         store_relaxed(&entry->facts.mode, mode);
+        store_relaxed(&entry->facts.first_connect, first_connect);
         store_relaxed(&entry->facts.is_exclusive, true);
     }
     return fd;
@@ -35,21 +36,21 @@ static long note_exclusive(long fd, enum kind kind, enum mode mode)
 
 long io_note_socket(long fd, int domain, int type, int protocol)
 {
-    return note_exclusive(fd, kind_of_socket(domain, type, protocol),
-                          mode_of(type & SOCK_NONBLOCK));
+    return note_exclusive(fd, kind_of_socket(domain, type, protocol), mode_of(type & SOCK_NONBLOCK),
+                          CONNECT_NOT_YET);
 }
 
 long io_note_accepted(long fd, int listener, int flags)
 {
     enum kind kind = kind_of(fd_find(listener));
     return note_exclusive(fd, kind_is_socket(kind) ? kind : KIND_UNKNOWN,
-                          mode_of(flags & SOCK_NONBLOCK));
+                          mode_of(flags & SOCK_NONBLOCK), 0);
 }
 
 long io_note_pair(long result, const int fds[2])
 {
     for (int i = 0; i < 2 && result == 0; i++)
-        note_exclusive(fds[i], KIND_UNKNOWN, MODE_UNKNOWN);
+        note_exclusive(fds[i], KIND_UNKNOWN, MODE_UNKNOWN, 0);
     return result;
 }
 
@@ -74,6 +75,15 @@ long io_note_option(long result, int fd, int level, int name)
     /* With kernel TLS, a read also ends at the end of a record. */
     if (level == IPPROTO_TCP && name == TCP_ULP)
         fd_shared(fd);
+    return result;
+}
+
+long io_note_epoll_item(long result, int fd, int operation, const struct epoll_event *event)
+{
+    bool wakes_one = !result && operation == EPOLL_CTL_ADD && event->events & EPOLLEXCLUSIVE;
+    struct fd_entry *entry = wakes_one ? fd_entry_of(fd) : NULL;
+    if (entry)
+        store_relaxed(&entry->facts.wakes_one, true);
     return result;
 }
 
@@ -141,14 +151,13 @@ long io_close(int fd)
     if (!io_note_closing(fd))
         return -EBADF;
     struct linger linger = {0};
-    if (unlikely(load_relaxed(&linger_in_use)) && !env_host && io_parks())
+    if (unlikely(load_relaxed(&linger_in_use)) && !calls_may_block() && io_parks())
         sys(getsockopt, fd, SOL_SOCKET, SO_LINGER, &linger, &(socklen_t){sizeof linger});
     long copy = linger.l_onoff && linger.l_linger ? sys(fcntl, fd, F_DUPFD_CLOEXEC, 0) : -1;
     long result = HOST_BRIEFLY(sys(close, fd));
     if (copy < 0)
         return result;
-    /* The number is free at once, and closing the last descriptor waits for the data to be taken.
-     */
+    /* The number is free at once, and the last close waits for the data to be taken. */
     bool shielded = co_shield(true);
     if (helper_call(LANE_ENDLESS, "close", &SYS_CALL(close, copy), 0) == -ENOMEM)
         sys(close, copy);
@@ -163,12 +172,13 @@ long io_close_range(unsigned first, unsigned last, unsigned flags)
     for (int fd = fd_next(first); fd >= 0 && (unsigned)fd <= last; fd = fd_next(fd + 1)) {
         if (io_note_closing(fd))
             continue;
-        long error = (unsigned)fd > first ? sys(close_range, first, fd - 1, flags) : 0;
+        long error =
+            (unsigned)fd > first ? HOST_BRIEFLY(sys(close_range, first, fd - 1, flags)) : 0;
         if (error)
             return error;
         first = fd + 1;
     }
-    return first <= last ? sys(close_range, first, last, flags) : 0;
+    return first <= last ? HOST_BRIEFLY(sys(close_range, first, last, flags)) : 0;
 }
 
 long io_dup_onto(const struct sys_call *call)
@@ -195,6 +205,15 @@ static long lock_record(int fd, int command, long argument)
     return helper_call(LANE_ENDLESS, "file lock", &SYS_CALL(fcntl, fd, command, argument), 0);
 }
 
+/* Follows a change of O_NONBLOCK by the program, which a connect that was starting may have undone.
+ */
+static void note_mode(int fd, struct fd_entry *entry, bool nonblocking)
+{
+    store_ordered(&entry->facts.mode, mode_of(nonblocking));
+    if (load_ordered(&entry->facts.first_connect) >= CONNECT_STARTING)
+        sys(ioctl, fd, FIONBIO, &(int){nonblocking});
+}
+
 long io_fcntl(int fd, int command, long argument)
 {
     if (fd_is_ours(fd))
@@ -211,14 +230,14 @@ long io_fcntl(int fd, int command, long argument)
     if (command == F_DUPFD || command == F_DUPFD_CLOEXEC)
         return io_note_duplicate(result, fd);
     if (command == F_SETFL && entry && !result) {
-        store_relaxed(&entry->facts.mode, mode_of(argument & O_NONBLOCK));
+        note_mode(fd, entry, argument & O_NONBLOCK);
         if (kind_of(entry) >= KIND_FILE)
-            store_relaxed(&entry->facts.kind, KIND_UNKNOWN); /* O_DIRECT may have changed */
+            store_relaxed(&entry->facts.kind, KIND_UNKNOWN); /* O_DIRECT may have changed. */
     }
     return result;
 }
 
-/* For a terminal's output to drain, or for a modem line. */
+/* These requests wait for a terminal's output to drain, or for a modem line. */
 bool io_ioctl_waits(unsigned request)
 {
     return request == TCSBRK || request == TCSBRKP || request == TIOCMIWAIT;
@@ -235,6 +254,6 @@ long io_ioctl(int fd, unsigned long request, void *argument)
         io_listener_restore(fd);
     long result = sys(ioctl, fd, request, argument);
     if (entry && !result)
-        store_relaxed(&entry->facts.mode, mode_of(*(int *)argument));
+        note_mode(fd, entry, *(int *)argument);
     return result;
 }

@@ -1,4 +1,5 @@
-/* Files. What is cached is done on the spot; what needs the disk, or a lock, goes to a helper. */
+/* What is cached of a file is read on the spot. A call that needs the disk or a file lock goes to a
+ * helper. */
 #include "io/helper.h"
 #include "io/io.h"
 #include "io/nowait.h"
@@ -59,7 +60,8 @@ long io_openat(int directory, const char *path, int flags, mode_t mode)
     struct sys_call call = SYS_CALL(openat, directory, path, flags, mode);
     struct stat status;
     /* Opening one end of a FIFO waits for the other. */
-    bool may_wait = !env_host && !(flags & (O_NONBLOCK | O_DIRECTORY | O_PATH | O_EXCL | O_RDWR));
+    bool may_wait =
+        !calls_may_block() && !(flags & (O_NONBLOCK | O_DIRECTORY | O_PATH | O_EXCL | O_RDWR));
     long error = may_wait ? sys(newfstatat, directory, path, &status, 0) : -EINVAL;
     /* That is open's answer too, and saves walking the path again. */
     if ((error == -ENOENT || error == -ENOTDIR) && !(flags & (O_CREAT | O_NOFOLLOW)))

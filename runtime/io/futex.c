@@ -1,5 +1,5 @@
-/* futex(2) on the address queues. A word that another process can reach must still go to the
- * kernel. */
+/* This file runs futex(2) on the address queues. A word that another process can reach must still
+ * go to the kernel. */
 #include "base/linux.h"
 #include "core/handler.h"
 #include "core/wait.h"
@@ -54,7 +54,7 @@ static int parked_wake(uint32_t *word, uint32_t mask, int count)
     return 0;
 }
 
-/* Follows the kernel's requeue. A handler wakes the waiters that it cannot move. */
+/* This follows the kernel's requeue. A signal handler wakes the waiters that it cannot move. */
 static int parked_requeue(uint32_t *from, uint32_t *to, int wakes, int moves)
 {
     int woken = parked_wake(from, ADDRESS_ANY, wakes);
@@ -67,7 +67,7 @@ static long futex_wake(uint32_t *word, int private, uint32_t mask, int count)
         return -EINVAL;
     count = max_of(count, 1);
     int woken = parked_wake(word, mask, count);
-    if (woken == count || (private && env_host))
+    if (woken == count || (private && all_calls_are_seen()))
         return woken;
     long more = sys(futex, word, FUTEX_WAKE_BITSET | private, count - woken, NULL, NULL, mask);
     return more < 0 && !woken ? more : woken + max_of(more, 0);
@@ -97,8 +97,8 @@ long io_futex(uint32_t *word, int operation, uint32_t value, const struct timesp
                          : count + parked_requeue(word, word2, (int)value, (int)(intptr_t)timeout);
     }
     case FUTEX_WAKE_OP: {
-        /* It does the arithmetic too, but does not say how the comparison went. A wake too many is
-         * always allowed. */
+        /* The kernel does the arithmetic, but does not say how the comparison went. A wake too many
+         * is always allowed. */
         long count = sys_make(&call);
         if (count >= 0)
             count += parked_wake(word, ADDRESS_ANY, max_of((int)value, 1)) +
@@ -110,10 +110,9 @@ long io_futex(uint32_t *word, int operation, uint32_t value, const struct timesp
     }
 }
 
-/* == The calls of Linux 5.16 and 6.7. The kernel sees each first, and so checks its arguments. ==
- */
+/* == The kernel sees each call of Linux 5.16 and 6.7 first, and checks its arguments. == */
 
-/* The kernel's struct futex_waitv, which older headers lack. */
+/* This is the kernel's struct futex_waitv, which older headers lack. */
 struct futex_entry {
     uint64_t value, address;
     uint32_t flags, reserved;

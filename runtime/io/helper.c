@@ -16,20 +16,20 @@
 enum { FEW_THREADS = 8, MOST_THREADS = 4096, ENDLESS_THREADS = 16384 };
 
 struct helper {
-    struct link link; /* in `idle` */
+    struct link link; /* This links it into `idle`. */
     enum { HELPER_IDLE, HELPER_CALLED, HELPER_DISMISSED } state;
     long thread_id;
 };
 
-/* The lock also guards the fields of a job. */
+/* The lock guards the pool, and the fields of every job and helper. */
 static struct {
     spin_t lock;
     struct list idle;
     int threads;
     struct {
         struct list queued;
-        int jobs, running; /* `jobs` counts both */
-        int growth;        /* threads allowed beyond the few, until the lane is next empty */
+        int jobs, running; /* `jobs` counts both the queued and the running. */
+        int growth;        /* The lane may have this many extra threads until it is next empty. */
     } lanes[LANES];
 } pool;
 
@@ -46,7 +46,8 @@ static int lane_ceiling(void)
     return (int)min_of(files.rlim_cur / 4, MOST_THREADS);
 }
 
-/* Each job that its lane has room for gets a thread of its own, idle or new, so any will do. */
+/* Each job that its lane has room for gets a thread of its own, so any job will do. The caller
+ * holds the pool's lock. */
 static struct job *job_next(void)
 {
     for (enum lane lane = 0; lane < LANES; lane++) {
@@ -60,7 +61,7 @@ static struct job *job_next(void)
     return NULL;
 }
 
-/* Called and returns with the lock held. */
+/* The caller holds the pool's lock, which this may drop for a while. */
 static void job_perform(struct helper *self, struct job *job)
 {
     enum lane lane = job->lane;
@@ -107,7 +108,8 @@ static void *helper_main(void *unused)
     return unused;
 }
 
-/* The one that has been idle least, so that the others can time out. */
+/* Takes the helper that has been idle least, so that the others can time out. The caller holds the
+ * pool's lock. */
 static struct helper *idle_take(unsigned state)
 {
     if (!pool.idle.first)
@@ -132,8 +134,8 @@ static void job_unqueue(struct job *job)
     pool.lanes[job->lane].jobs--;
 }
 
-/* Calls an idle helper or starts a new one; false if neither can be had. Called with the lock held,
- * and releases it. */
+/* Calls an idle helper or starts a new one, and returns false if neither can be had. The caller
+ * holds the pool's lock, which this releases. */
 static bool helper_summon(void)
 {
     struct helper *helper = idle_take(HELPER_CALLED);
@@ -150,7 +152,7 @@ static bool helper_summon(void)
     return false;
 }
 
-/* Called and returns with the lock held. */
+/* The caller holds the pool's lock, which this may drop for a while. */
 static void lane_grow(enum lane lane)
 {
     if (pool.lanes[lane].jobs <= lane_limit(lane) || lane_limit(lane) >= lane_ceiling())
@@ -188,7 +190,8 @@ static int job_submit(struct job *job)
     return hopeless ? EAGAIN : 0;
 }
 
-/* Under the lock. Lets go of a job if it can; otherwise hurries it, and returns false. */
+/* Lets go of a job if it can; otherwise hurries it, and returns false. The caller holds the pool's
+ * lock. */
 static bool job_leave(struct job *job)
 {
     if (job->state == JOB_QUEUED) {
@@ -203,7 +206,7 @@ static bool job_leave(struct job *job)
     return job->state != JOB_RUNNING;
 }
 
-/* Releases the lock, after job_leave has succeeded. */
+/* Releases the pool's lock, after job_leave has succeeded. */
 static void job_drop(struct job *job)
 {
     bool ours = job->state != JOB_DISOWNED;
@@ -227,7 +230,7 @@ static void job_abandon(routine_t *co, void *arg)
     job_drop(job);
 }
 
-/* Called and returns with the lock held. */
+/* The caller holds the pool's lock, which this may drop for a while. */
 static int job_park(routine_t *co, struct job *job, const char *what)
 {
     bool untold = job->stop && !job->interrupted;
@@ -313,7 +316,7 @@ static void job_lose(routine_t *co, void *unused)
         return;
     if (job->state != JOB_DONE) {
         job->state = JOB_LOST;
-        job->discard = NULL; /* what it holds may be half made */
+        job->discard = NULL; /* What it holds may be half made. */
     }
     if (co->state == ROUTINE_PARKED)
         wait_interrupt(co->env, co, 0);

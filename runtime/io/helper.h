@@ -1,4 +1,4 @@
-/* Helper threads, for calls that cannot be polled. They start on demand and leave when idle. */
+/* Helper threads make the calls that cannot be polled. They start on demand and leave when idle. */
 #ifndef IO_HELPER_H
 #define IO_HELPER_H
 
@@ -12,21 +12,22 @@ enum lane {
     LANE_FILE,
     LANE_LOOKUP,
     LANE_USER,
-    LANE_ENDLESS, /* waits that may never end; the thread can be interrupted */
+    LANE_ENDLESS, /* These waits may never end, so the thread can be interrupted. */
     LANES,
 };
 
-/* Must not be on a shared stack, nor point into one. */
+/* A job must not be on a shared stack, nor point into one. */
 struct job {
     enum lane lane;
     void (*run)(struct job *job);
-    /* If set, the coroutine may leave while `run` goes on. This then frees the job, afterwards. */
+    /* If this is set, the coroutine may leave while `run` goes on, and this frees the job
+     * afterwards. */
     void (*discard)(struct job *job);
 
-    /* The rest is ours. */
+    /* The rest belongs to helper.c, and the pool's lock guards it. */
     struct link link;
     enum { JOB_QUEUED, JOB_RUNNING, JOB_DONE, JOB_DISOWNED, JOB_LOST } state;
-    int stop; /* for sys_gate_unless, in LANE_ENDLESS */
+    int stop; /* In LANE_ENDLESS, `run` passes this to sys_gate_unless. */
     bool interrupted, may_grow_lane;
     routine_t *parked;
     struct helper *helper;
@@ -45,7 +46,7 @@ long helper_call(enum lane lane, const char *what, const struct sys_call *call, 
 /* Tells the idle helpers to leave now. */
 void helper_dismiss_idle(void);
 
-/* In the child of a fork. Jobs in flight stay with the parent, and fail here with EINTR. */
+/* The child of a fork calls this. Jobs in flight stay with the parent, and fail here with EINTR. */
 void helper_after_fork(env_t *survivor);
 
 #endif

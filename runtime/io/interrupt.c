@@ -16,7 +16,8 @@ void interrupt_prepare(void)
 {
     static spin_t lock;
     struct action present;
-    if (env_host || kernel_action(SIGNAL_INTERRUPT, NULL, &present) || present.handler == on_signal)
+    if (handlers_are_deferred() || kernel_action(SIGNAL_INTERRUPT, NULL, &present) ||
+        present.handler == on_signal)
         return;
     spin_take(&lock);
     if (libc_action.handler != present.handler)

@@ -1,16 +1,15 @@
-/* Getting a thread back out of a system call. */
+/* A signal gets a kernel thread back out of a system call. */
 #ifndef IO_INTERRUPT_H
 #define IO_INTERRUPT_H
 
 #include "base/sys.h"
 
-/* glibc's signal for setuid between threads, so no program can block, catch or await it. glibc
- * heeds only what tgkill sends. The preload library has its own handler, which must call
- * sys_interrupt. */
+/* glibc uses this signal for setuid between threads, so no program can block, catch or await it.
+ * glibc heeds only what tgkill sends. A host has its own handler, which calls sys_interrupt. */
 enum { SIGNAL_INTERRUPT = 33 };
 
-/* Breaks off the sys_gate_unless of a kernel thread whose `stop` has been set. False if the signal
- * cannot be queued just now. */
+/* Breaks off the sys_gate_unless of a kernel thread whose `stop` has been set. Returns false if the
+ * signal cannot be queued just now. */
 bool interrupt_thread(long thread_id);
 
 /* Installs the handler. Call it before each use of the signal, since libc installs its own when the

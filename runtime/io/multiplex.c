@@ -1,16 +1,18 @@
-/* poll, select, the epoll waits and sigtimedwait: look without waiting, park until something may
+/* poll, select, the epoll waits and sigtimedwait all look without waiting, park until something may
  * have changed, and look again. */
 #include "base/pool.h"
 #include "fd/registry.h"
 #include "io/broken.h"
+#include "io/helper.h"
 #include "io/io.h"
 
+#include <limits.h>
 #include <string.h>
 
-/* What a wait holds. It is not on the stack, so a release can free it. */
+/* These are the descriptors of one wait. They are not on the stack, so a release can free them. */
 struct interest {
     size_t count, capacity;
-    struct pollfd fds[]; /* and after them the loop's signalfd, if signals are awaited */
+    struct pollfd fds[]; /* The loop's signalfd follows them if signals are awaited. */
 };
 
 static size_t interest_size(size_t capacity)
@@ -42,7 +44,7 @@ struct multiplex {
     /* Returns the call's result, or 0 to go on waiting. */
     long (*look)(struct multiplex *self);
     struct interest *interest;
-    const signal_set *mask; /* the call's own */
+    const signal_set *mask; /* This is the call's own mask. */
     signal_set awaited;
     void *data[3];
     int number, capacity;
@@ -70,7 +72,7 @@ static long multiplex_run(struct multiplex *self, routine_t *co, int64_t deadlin
         }
         int signal_fd = self->awaited ? registry_signal_fd(co->env) : -1;
         interest->fds[interest->count] = (struct pollfd){signal_fd, POLLIN, 0};
-        /* With no descriptor to spare for the signals, look again soon. */
+        /* With no descriptor to spare for the signals, the call looks again soon. */
         int64_t until = self->awaited && signal_fd < 0 ? deadline_after(10 * MILLISECOND) : NEVER;
         size_t closed = 0;
         error = fds_wait(co->env, interest->fds, interest->count + 1, self->what,
@@ -247,6 +249,13 @@ long io_epoll_wait(int fd, struct epoll_event *events, int capacity, int64_t dea
     struct fd_entry *entry = fd_entry_of(fd);
     if (!entry)
         return -ENOMEM;
+    /* The kernel passes an exclusive event on until it finds an epoll in which a thread sleeps. */
+    if (unlikely(load_relaxed(&entry->facts.wakes_one)) && calls_may_block()) {
+        int64_t ms =
+            deadline == NEVER ? -1 : min_of(deadline_left(deadline) / MILLISECOND + 1, INT_MAX);
+        return unrestarted(helper_call(LANE_ENDLESS, "epoll",
+                                       &SYS_CALL(epoll_pwait, fd, events, capacity, ms), 0));
+    }
     struct fd_use use = fd_use_begin(fd, entry, FD_READERS);
     int error;
     do {

@@ -1,6 +1,6 @@
 #include "io/nowait.h"
 
-#include "base/sys.h"
+#include "core/host.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -46,9 +46,9 @@ static bool kernel_may_end_early(void)
 bool nowait_ended_early(int fd, long offset)
 {
     struct stat status;
-    if (!kernel_may_end_early() || sys(fstat, fd, &status))
+    if (!kernel_may_end_early() || HOST_BRIEFLY(sys(fstat, fd, &status)))
         return false;
     /* stat does not tell the size of a block device. */
     return S_ISBLK(status.st_mode) ||
-           (offset < 0 ? sys(lseek, fd, 0, SEEK_CUR) : offset) < status.st_size;
+           (offset < 0 ? HOST_BRIEFLY(sys(lseek, fd, 0, SEEK_CUR)) : offset) < status.st_size;
 }

@@ -1,9 +1,10 @@
-/* The two kinds of job: a user's function, and a system call. */
+/* A job runs either a user's function or a system call. */
 #include "base/annotate.h"
 #include "core/share.h"
 #include "core/wait.h"
 #include "io/blocking.h"
 #include "io/helper.h"
+#include "io/io.h"
 
 #include <sys/uio.h>
 
@@ -41,7 +42,7 @@ struct call_job {
     struct sys_call call;
     long result;
     bool over_size_limit;
-    struct iovec vector[]; /* and after it, the copy of the frames */
+    struct iovec vector[]; /* The copy of the frames follows this. */
 };
 
 static void call_run(struct job *job)
@@ -60,7 +61,7 @@ static long call_perform(struct call_job *job, const char *what)
 {
     int interrupted = 0;
     int error = job_run(&job->job, what, &interrupted);
-    /* With no thread to be had, stalling the others beats failing. */
+    /* With no thread to be had, it is better to stall the others than to fail. */
     if (error == EAGAIN)
         return job->job.lane == LANE_ENDLESS ? -ENOMEM : sys_make(&job->call);
     if (!error && job->over_size_limit) {
@@ -80,7 +81,7 @@ static long call_perform(struct call_job *job, const char *what)
 NOINLINE long helper_call(enum lane lane, const char *what, const struct sys_call *call,
                           int vector_count)
 {
-    if (env_host)
+    if (calls_may_block())
         return env_host->call(call, true);
     routine_t *co = routine_peek();
     char *frames = (char *)round_up((uintptr_t)__builtin_dwarf_cfa(), 16);

@@ -1,4 +1,4 @@
-/* Reading and writing pipes, terminals, and descriptors such as eventfd. */
+/* This file reads and writes pipes, terminals, and descriptors such as eventfd. */
 #include "io/helper.h"
 #include "io/io.h"
 #include "io/nowait.h"
@@ -11,11 +11,11 @@
 #include <sys/ioctl.h>
 #include <termios.h>
 
-/* True of eventfd, timerfd and signalfd. */
+/* Returns true for an eventfd, timerfd or signalfd. */
 static bool has_no_type(int fd)
 {
     struct stat status;
-    return !sys(fstat, fd, &status) && !(status.st_mode & S_IFMT);
+    return !HOST_BRIEFLY(sys(fstat, fd, &status)) && !(status.st_mode & S_IFMT);
 }
 
 /* Cuts a write down to what a pipe that poll calls writable surely has room for. */
@@ -52,14 +52,14 @@ static long call_polled(int fd, enum direction direction, struct sys_call call, 
     return call_briefly(&call, call.number == SYS_write ? 0 : (int)call.arg[2], patience);
 }
 
-/* -EAGAIN if the call would block. */
+/* Returns -EAGAIN if the call would block. */
 static long vector_on_trial(const struct sys_call *call)
 {
     long result = call_on_trial(call, (int)call->arg[2]);
     return result == -ERESTART ? -EAGAIN : result;
 }
 
-/* After poll has said no, which is not the whole truth in these cases. */
+/* Tries the call in the cases where poll says no although the call would not wait. */
 static long call_despite_poll(int fd, struct fd_entry *entry, enum direction direction,
                               const struct sys_call *call)
 {
@@ -98,19 +98,19 @@ static long attempt_polled(int fd, struct fd_entry *entry, const struct request 
     if (is_nonblocking(fd, entry))
         return host_make(&call);
     enum direction direction = request->direction;
-    bool terminal = kind_of(entry) == KIND_TERMINAL;
-    bool may_stop = terminal && !env_host;
+    bool may_stop = kind_of(entry) == KIND_TERMINAL;
     int64_t patience = load_relaxed(&entry->facts.is_contested) ? SHORT_PATIENCE : FIRST_PATIENCE;
     for (; events_now(fd, direction == IN ? POLLIN : POLLOUT); patience *= 2) {
         if (patience > MOST_PATIENCE)
             return helper_call(LANE_ENDLESS, "device", &call, count);
+        if (calls_may_block())
+            return call_polled(fd, direction, call, FIRST_PATIENCE);
         long result = call_polled(fd, direction, call, patience);
         if (result == -ERESTART)
             store_relaxed(&entry->facts.is_contested, true);
         if (result == -EIO && may_stop && !(result = job_control(fd)))
             may_stop = false;
-        /* The preload library may have a SIGTTIN to deliver, and then makes the call again. */
-        else if (result != -ERESTART || (terminal && env_host))
+        else if (result != -ERESTART)
             return result;
     }
     return call_despite_poll(fd, entry, direction, &call);

@@ -1,4 +1,4 @@
-/* Waiting for a time, or for a child. */
+/* These calls wait for a time, or for a child. */
 #include "base/annotate.h"
 #include "base/pool.h"
 #include "io/blocking.h"
@@ -55,7 +55,7 @@ static void pidfd_free(routine_t *co, void *arg)
     pool_free(fd, sizeof *fd);
 }
 
-/* A descriptor that is readable once the process has ended, or NULL. */
+/* Returns a descriptor that is readable once the process has ended, or NULL. */
 static int *pidfd_new(routine_t *co, pid_t pid)
 {
     /* valgrind complains of a system call that it does not know. */
@@ -70,7 +70,7 @@ static int *pidfd_new(routine_t *co, pid_t pid)
     return NULL;
 }
 
-/* -EAGAIN if no child has news. */
+/* Returns -EAGAIN if no child has news. */
 static long child_look(const struct sys_call *call)
 {
     const long *arg = call->arg;
@@ -99,7 +99,8 @@ long io_wait_child(const struct sys_call *call)
     int *fd = pid > 0 && !(options & ~(WEXITED | WNOWAIT)) ? pidfd_new(co, pid) : NULL;
     if (!fd)
         return helper_call(LANE_ENDLESS, "child", call, 0);
-    /* The stops of a traced child are news too, and make no event: look ever more seldom. */
+    /* The stops of a traced child are news too and make no event, so this looks ever more seldom.
+     */
     for (int64_t patience = 10 * MILLISECOND; result == -EAGAIN;
          patience *= patience < NEVER / 4 ? 4 : 1) {
         int error = fds_wait(co->env, &(struct pollfd){*fd, POLLIN, 0}, 1, "child",

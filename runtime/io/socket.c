@@ -1,5 +1,5 @@
-/* Reading and writing sockets. MSG_DONTWAIT makes each try return at once, so what is left to do
- * here is to go on exactly as long as the blocking call would. */
+/* This file reads and writes sockets. MSG_DONTWAIT makes each try return at once, so what is left
+ * is to go on exactly as long as the blocking call would. */
 #include "fd/registry.h"
 #include "io/backlog.h"
 #include "io/broken.h"
@@ -15,7 +15,7 @@
 static NOINLINE long read_if_ended(const struct sys_call *call)
 {
     short events = events_now((int)call->arg[0], POLLIN | POLLRDHUP);
-    long result = events & POLLRDHUP ? sys_make(call)
+    long result = events & POLLRDHUP ? HOST_BRIEFLY(sys_make(call))
                   : events & POLLIN  ? call_on_trial(call, NO_HELPER)
                                      : -EAGAIN;
     return result == -ERESTART ? -EAGAIN : result;
@@ -76,7 +76,7 @@ static NOINLINE bool datagrams_may_have_ended(const struct fd_use *use)
 
 INLINE bool try_may_hide_end(const struct fd_use *use, long result)
 {
-    return result == -EAGAIN && unlikely(kind_of(use->entry) == KIND_PACKETS) &&
+    return result == -EAGAIN && unlikely(load_relaxed(&use->entry->facts.kind) == KIND_PACKETS) &&
            datagrams_may_have_ended(use);
 }
 
@@ -88,7 +88,7 @@ INLINE long attempt(const struct fd_use *use, struct request *request, int flags
                : result;
 }
 
-/* Call once the kernel has accepted the message. */
+/* The kernel must have accepted the message before this reads it. */
 INLINE bool advance(struct request *request, size_t size)
 {
     if (request->by_message && !request->done) {
@@ -112,7 +112,7 @@ static bool brought_descriptors(const struct request *request)
     return message && message->msg_flags & MSG_CTRUNC;
 }
 
-/* Whether a blocking read that has `size` bytes and room for more would go on waiting. */
+/* Returns whether a blocking read that has `size` bytes and room for more would go on waiting. */
 static NOINLINE bool wants_more(int fd, const struct request *request, int flags, size_t size)
 {
     int low_water = 1;
@@ -133,7 +133,7 @@ static NOINLINE bool must_stop_short(int fd, enum direction direction)
            (direction == OUT || sys(ioctl, fd, FIONREAD, &value) || !value);
 }
 
-/* A peek takes nothing, so each try starts over, and waits for news as a watcher. */
+/* A peek takes nothing, so each try starts over, and it waits for news as an observer. */
 static NOINLINE long peek(struct blocking *blocking, struct request *request, int flags)
 {
     blocking->use.queue = FD_OBSERVERS;
@@ -176,30 +176,79 @@ static NOINLINE bool send_to_backlog(struct blocking *blocking, struct request *
     return true;
 }
 
+INLINE long attempt_unless_stopped(const struct fd_use *use, struct request *request, int flags)
+{
+    bool stops = request->done && kind_of(use->entry) == KIND_TCP &&
+                 must_stop_short(use->fd, request->direction);
+    return stops ? 0 : attempt(use, request, flags);
+}
+
+INLINE long attempt_plain(const struct fd_use *use, struct iovec into)
+{
+    long result = HOST_BRIEFLY(sys(recvfrom, use->fd, into.iov_base, into.iov_len, MSG_DONTWAIT));
+    return try_may_hide_end(use, result)
+               ? read_if_ended(&SYS_CALL(recvfrom, use->fd, into.iov_base, into.iov_len))
+               : result;
+}
+
+/* Every blocking read begins here, and waits until a try gives something other than EAGAIN. A read
+ * with no flags passes just its buffer, and NULL for `request`. */
+INLINE long receive(struct blocking *blocking, struct request *request, int flags,
+                    struct iovec plain)
+{
+    struct fd_use *use = &blocking->use;
+    /* Another loop's reads and ours see the same events, but another process's do not. */
+    bool drains = !request && load_relaxed(&use->entry->facts.kind) == KIND_TCP &&
+                  fd_is_exclusive(use->entry);
+    long error = 0;
+    if (drains && registry_is_drained(env_peek(), use->fd, use->entry) &&
+        !is_nonblocking(use->fd, use->entry))
+        error = blocking_wait(blocking, IN, "read", false);
+    /* A try follows even if that wait has failed, since it has not shown that there is no data. */
+    while (error != -EBADF) {
+        long size =
+            request ? attempt_unless_stopped(use, request, flags) : attempt_plain(use, plain);
+        if (size > 0 && (size_t)size < plain.iov_len && drains)
+            registry_note_drained(env_peek(), use->fd, use->entry);
+        if (size != -EAGAIN)
+            return size;
+        if (error || (error = blocking_wait(blocking, IN, "read", false)))
+            break;
+    }
+    return error;
+}
+
+/* Waits until a try to write gives something other than EAGAIN. */
+INLINE long transmit(struct blocking *blocking, struct request *request, int flags)
+{
+    struct fd_use *use = &blocking->use;
+    /* With TCP Fast Open, the first try starts to connect. */
+    for (;; flags &= ~MSG_FASTOPEN) {
+        long result = attempt_unless_stopped(use, request, flags);
+        enum kind kind = kind_of(use->entry);
+        bool connecting = unlikely(result == -EINPROGRESS) && kind == KIND_TCP &&
+                          !is_nonblocking(use->fd, use->entry);
+        if ((result != -EAGAIN && !connecting) ||
+            (kind == KIND_PACKETS && request->for_socket &&
+             send_to_backlog(blocking, request, &result)) ||
+            (result = blocking_wait(blocking, OUT, "write", false)))
+            return result;
+    }
+}
+
 static long exchange_bytes(struct blocking *blocking, struct request *request, int flags)
 {
     struct fd_use *use = &blocking->use;
     enum kind kind = kind_of(use->entry);
     enum direction direction = request->direction;
     long result;
-    for (;;) {
-        if (request->done && kind == KIND_TCP && must_stop_short(use->fd, direction))
-            return (long)request->done;
-        result = attempt(use, request, flags);
-        /* With TCP Fast Open, the first try starts to connect. */
-        flags &= ~MSG_FASTOPEN;
-        if (result == -EAGAIN || unlikely(result == -EINPROGRESS && kind == KIND_TCP &&
-                                          !is_nonblocking(use->fd, use->entry))) {
-            if (kind == KIND_PACKETS && direction == OUT && request->for_socket &&
-                send_to_backlog(blocking, request, &result))
-                break;
-            result = blocking_wait(blocking, direction, direction == IN ? "read" : "write", false);
-            if (result)
-                break;
-        } else if (result <= 0 || kind == KIND_PACKETS || !advance(request, result)) {
+    for (;; flags &= ~MSG_FASTOPEN) {
+        result = direction == IN ? receive(blocking, request, flags, (struct iovec){0})
+                                 : transmit(blocking, request, flags);
+        if (result <= 0 || kind == KIND_PACKETS || !advance(request, result))
             break;
-        } else if (direction == IN && !((flags & MSG_WAITALL || load_relaxed(&low_water_in_use)) &&
-                                        wants_more(use->fd, request, flags, request->done))) {
+        if (direction == IN && !((flags & MSG_WAITALL || load_relaxed(&low_water_in_use)) &&
+                                 wants_more(use->fd, request, flags, request->done))) {
             /* The end of one part is not the end of the data. */
             if (request->done > (size_t)result && !request->buffer.iov_len &&
                 (result = attempt(use, request, flags)) > 0)
@@ -212,33 +261,15 @@ static long exchange_bytes(struct blocking *blocking, struct request *request, i
     return request->done ? (long)request->done : result;
 }
 
-long socket_read(int fd, void *buffer, size_t size, struct fd_entry *entry, bool for_socket)
+long socket_read(int fd, void *buffer, size_t size, struct fd_entry *entry, reader *otherwise)
 {
     struct blocking blocking = blocking_begin(fd, entry, FD_READERS);
-    struct fd_use *use = &blocking.use;
-    /* Another loop's reads and ours see the same events, but another process's do not. */
-    bool drains = kind_of(entry) == KIND_TCP && fd_is_exclusive(entry);
-    long result = 0;
-    if (drains && registry_is_drained(env_peek(), fd, entry) && !is_nonblocking(fd, entry))
-        result = blocking_wait(&blocking, IN, "read", false);
-    /* Even after that wait has failed: it has not shown that there is no data. */
-    while (result != -EBADF) {
-        long size_read = HOST_BRIEFLY(sys(recvfrom, use->fd, buffer, size, MSG_DONTWAIT));
-        if (try_may_hide_end(use, size_read))
-            size_read = read_if_ended(&SYS_CALL(recvfrom, use->fd, buffer, size));
-        if (size_read > 0 && (size_t)size_read < size && drains)
-            registry_note_drained(env_peek(), use->fd, use->entry);
-        if (size_read != -EAGAIN || result ||
-            (result = blocking_wait(&blocking, IN, "read", false))) {
-            result = size_read == -EAGAIN ? result : size_read;
-            break;
-        }
-    }
+    long result = receive(&blocking, NULL, 0, (struct iovec){buffer, size});
     if (unlikely(result < 0) && is_cut_short(result))
-        connection_break(use->fd);
-    fd_use_end(use);
-    return unlikely(result == -ENOTSOCK) && !for_socket ? read_generally(use->fd, buffer, size)
-                                                        : result;
+        connection_break(blocking.use.fd);
+    fd_use_end(&blocking.use);
+    return unlikely(result == WRONG_KIND) && otherwise ? otherwise(blocking.use.fd, buffer, size)
+                                                       : result;
 }
 
 /* Urgent data is awaited only by datagram sockets, which ignore the flag. Unix and netlink sockets

@@ -1,14 +1,16 @@
-/* Calls that move bytes from one descriptor to another. */
+/* These calls move bytes from one descriptor to another. */
 #include "io/broken.h"
 #include "io/helper.h"
 #include "io/io.h"
 #include "io/trial.h"
 
 #include <fcntl.h>
+#include <sys/ioctl.h>
+#include <sys/single_threaded.h>
 
 struct ends {
-    int fd[2];    /* by direction; -1 for memory */
-    int size_arg; /* which argument counts the bytes, or -1 */
+    int fd[2];    /* These are indexed by direction, and are -1 for memory. */
+    int size_arg; /* This argument counts the bytes; -1 means that none does. */
     int flags_arg;
 };
 
@@ -62,7 +64,8 @@ static long ends_wait(struct blocking blocking[2], struct fd_entry *entries[2], 
     return result;
 }
 
-/* Whether a valid splice from a socket to a pipe would find nothing, which spares it a trial. */
+/* Returns whether a valid splice from a socket to a pipe would find nothing, which spares it a
+ * trial. */
 static bool source_is_idle(const struct sys_call *call, const struct fd_entry *sink)
 {
     const long *arg = call->arg;
@@ -86,6 +89,27 @@ static long on_helper(const struct sys_call *call, int sink)
     return result;
 }
 
+/* Makes the call under O_NONBLOCK. The process has one thread and the sink is exclusive, so only a
+ * signal handler could see the flag. */
+static long call_unobserved(const struct sys_call *call, int sink)
+{
+    signal_set mask;
+    mask_replace(~(signal_set)0, &mask);
+    sys(ioctl, sink, FIONBIO, &(int){1});
+    long result = sys_make(call);
+    sys(ioctl, sink, FIONBIO, &(int){0});
+    mask_replace(mask, NULL);
+    return result;
+}
+
+/* A TCP socket that poll calls writable has a third of its buffer free. */
+static bool sendfile_fits(const struct sys_call *call, int sink)
+{
+    return call->number == SYS_sendfile &&
+           (size_t)call->arg[3] <= (size_t)socket_option(sink, SO_SNDBUF) / 4 &&
+           events_now(sink, POLLOUT);
+}
+
 /* `blocker` is the end that could block the call, or -1. */
 static long attempt(const struct sys_call *call, const struct ends *ends, int blocker,
                     const struct fd_entry *sink)
@@ -94,6 +118,9 @@ static long attempt(const struct sys_call *call, const struct ends *ends, int bl
         return HOST_BRIEFLY(sys_make(call));
     if (blocker == IN && source_is_idle(call, sink))
         return -EAGAIN;
+    if (blocker == OUT && is_socket(sink) && fd_is_exclusive(sink) && __libc_single_threaded &&
+        !calls_may_block())
+        return call_unobserved(call, ends->fd[OUT]);
     long result = call_on_trial(call, 0);
     /* If neither end holds it up, it has slept for a disk, and needs more time. */
     for (int64_t patience = SHORT_PATIENCE; result == -ERESTART; patience *= 2) {
@@ -110,6 +137,8 @@ long io_splice(const struct sys_call *original)
 {
     struct sys_call call = *original;
     struct ends ends = ends_of(&call);
+    if (!fd_be_fair(env_peek(), ends.fd[OUT]))
+        return -EBADF;
     struct fd_entry *entries[2] = {describe(ends.fd[IN]), describe(ends.fd[OUT])};
     for (int i = IN; i <= OUT; i++) {
         if (unlikely(!entries[i]) && describe_starved(ends.fd[i]))
@@ -133,6 +162,8 @@ long io_splice(const struct sys_call *original)
     /* O_DIRECT could not go on from wherever a try had stopped. */
     if (blocker == OUT && kind_of(entries[IN]) == KIND_SLOW_FILE)
         return on_helper(original, ends.fd[OUT]);
+    if (blocker == OUT && calls_may_block() && sendfile_fits(original, ends.fd[OUT]))
+        return host_make(original);
     struct blocking blocking[2] = {0};
     for (int i = IN; i <= OUT; i++)
         if (entries[i])

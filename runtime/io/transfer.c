@@ -1,4 +1,5 @@
-/* The read, write, recv and send families: each becomes a request for its kind of descriptor. */
+/* Each call of the read, write, recv and send families becomes a request for its kind of
+ * descriptor. */
 #include "io/io.h"
 #include "io/request.h"
 
@@ -10,7 +11,7 @@ static bool vector_is_empty(const struct iovec *vector, int count)
     return true;
 }
 
-/* Whether the kernel answers at once, whatever the descriptor is. */
+/* Returns whether the kernel answers at once, whatever the descriptor is. */
 static bool is_immediate(const struct request *request, enum kind kind)
 {
     if (kind == KIND_FILE || kind == KIND_SLOW_FILE)
@@ -58,7 +59,7 @@ static long socket_call(int fd, struct request *request)
     return socket_transfer(fd, entry, request);
 }
 
-/* The entry of a socket, if a call on it may skip the general path just now. */
+/* Returns the entry of a socket if a call on it may make its first try at once, or else NULL. */
 INLINE struct fd_entry *socket_entry_fast(int fd)
 {
     struct fd_entry *entry = describe(fd);
@@ -67,27 +68,22 @@ INLINE struct fd_entry *socket_entry_fast(int fd)
                                                                                       : NULL;
 }
 
-NOINLINE long read_generally(int fd, void *buffer, size_t size)
+static NOINLINE long read_any_kind(int fd, void *buffer, size_t size)
 {
     return transfer(fd, &(struct request){{buffer, size}, .direction = IN, .offset = -1});
-}
-
-INLINE long socket_read_now(int fd, void *buffer, size_t size)
-{
-    long result = HOST_BRIEFLY(sys(recvfrom, fd, buffer, size, MSG_DONTWAIT));
-    return likely(result != -ENOTSOCK) ? result : read_generally(fd, buffer, size);
 }
 
 long io_read(int fd, void *buffer, size_t size)
 {
     struct fd_entry *entry =
         size && !load_relaxed(&low_water_in_use) ? socket_entry_fast(fd) : NULL;
-    if (entry && is_surely_nonblocking(entry))
-        return socket_read_now(fd, buffer, size);
-    return entry ? socket_read(fd, buffer, size, entry, false) : read_generally(fd, buffer, size);
+    if (entry && !is_surely_nonblocking(entry))
+        return socket_read(fd, buffer, size, entry, read_any_kind);
+    long result = entry ? HOST_BRIEFLY(sys(recvfrom, fd, buffer, size, MSG_DONTWAIT)) : WRONG_KIND;
+    return likely(result != WRONG_KIND) ? result : read_any_kind(fd, buffer, size);
 }
 
-/* Goes on from a first try that gave `sent`: -EAGAIN if there was none. */
+/* Goes on from a first try that gave `sent`, which is -EAGAIN if there was none. */
 static NOINLINE long write_rest(int fd, struct request *request, long sent)
 {
     struct fd_entry *entry = fd_find(fd);
@@ -122,7 +118,7 @@ long io_write(int fd, const void *buffer, size_t size)
     if (unlikely(!size)) {
         struct fd_entry *entry = describe(fd);
         if (!entry || !kind_is_socket(kind_of(entry)))
-            return sys(write, fd, buffer, size);
+            return host_make(&SYS_CALL(write, fd, buffer, size));
     }
     return write_bytes(fd, buffer, size, 0, false);
 }
@@ -170,7 +166,7 @@ long io_recvfrom(int fd, void *buffer, size_t size, int flags, struct sockaddr *
     struct fd_entry *entry =
         !flags && !from && !load_relaxed(&low_water_in_use) ? socket_entry_fast(fd) : NULL;
     if (likely(entry))
-        return socket_read(fd, buffer, size, entry, true);
+        return socket_read(fd, buffer, size, entry, NULL);
     return socket_call(fd, &(struct request){{buffer, size},
                                              .flags = flags,
                                              .direction = IN,

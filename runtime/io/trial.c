@@ -7,7 +7,7 @@
 long call_briefly(const struct sys_call *call, int vector_count, int64_t patience)
 {
     /* A call that should not block needs no timer where blocking holds up nobody else. */
-    if (env_host && patience >= FIRST_PATIENCE)
+    if (calls_may_block() && patience >= FIRST_PATIENCE)
         return host_make(call);
     struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGNAL_INTERRUPT};
     event._sigev_un._tid = (int)sys(gettid, 0);
@@ -17,9 +17,9 @@ long call_briefly(const struct sys_call *call, int vector_count, int64_t patienc
                    ? -ERESTART
                    : helper_call(LANE_ENDLESS, "descriptor", call, vector_count);
     /* A handler of the program's could take the interruption in the call's place, or jump away from
-     * the timer. The preload library runs none before we have returned. */
+     * the timer. */
     signal_set mask = 0;
-    if (!env_host)
+    if (!handlers_are_deferred())
         mask_replace(~SIGNAL_BIT(SIGNAL_INTERRUPT), &mask);
     interrupt_prepare();
     sys_interrupted = 0;
@@ -27,7 +27,7 @@ long call_briefly(const struct sys_call *call, int vector_count, int64_t patienc
     long result = HOST_BRIEFLY(sys_gate_unless(call, &sys_interrupted));
     /* A signal that it has sent arrives on the way out of this call, and so disturbs no other. */
     sys(timer_delete, timer);
-    if (!env_host)
+    if (!handlers_are_deferred())
         mask_replace(mask, NULL);
     return result == -EINTR ? -ERESTART : result;
 }

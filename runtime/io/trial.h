@@ -1,29 +1,29 @@
-/* Trying a call that has no flag for not blocking. O_NONBLOCK would show to every thread and
- * process that shares the open file, so the blocking call is made, and a timer breaks it off. */
+/* These functions try a call that has no flag for not blocking. O_NONBLOCK would show to every
+ * thread and process that shares the open file, so the blocking call is made, and a timer breaks it
+ * off. */
 #ifndef IO_TRIAL_H
 #define IO_TRIAL_H
 
 #include "base/clock.h"
 #include "base/sys.h"
 
-/* For a call that may well block. */
+/* This suits a call that may well block. */
 #define TRIAL_PATIENCE (20 * MICROSECOND)
-/* For a call that should not block, but has done so before. */
+/* This suits a call that should not block, but has done so before. */
 #define SHORT_PATIENCE (200 * MICROSECOND)
-/* For a call that should not block. A timer that ends before the kernel's next tick costs several
- * times as much to set. */
+/* This suits a call that should not block. A timer that ends before the kernel's next tick costs
+ * several times as much to set. */
 #define FIRST_PATIENCE (10 * MILLISECOND)
 /* A call that needs longer belongs on a helper. */
 #define MOST_PATIENCE (20 * MILLISECOND)
 
 /* Makes the call, and breaks it off after `patience` nanoseconds with -ERESTART or a short count.
- * In the library, the program's signals are blocked meanwhile. If the kernel has no timer to give,
- * a helper makes the whole call: `vector_count` is helper_call's, or NO_HELPER to get -ERESTART
- * instead. */
+ * No handler of the program's runs meanwhile. If the kernel has no timer to give, a helper makes
+ * the whole call: `vector_count` is helper_call's, or NO_HELPER to get -ERESTART instead. */
 enum { NO_HELPER = -1 };
 long call_briefly(const struct sys_call *call, int vector_count, int64_t patience);
 
-/* call_briefly, which gives -ERESTART only once the call has been seen to sleep. */
+/* This is like call_briefly, but gives -ERESTART only once the call has been seen to sleep. */
 long call_on_trial(const struct sys_call *call, int vector_count);
 
 #endif

@@ -90,6 +90,21 @@ SCENARIO(cut_poll_breaks_only_connections)
     MUST(accept(listener, NULL, NULL));
 }
 
+/* libcurl polls so during a name lookup, and takes a poll that fails for a bad argument. */
+SCENARIO(cut_poll_of_two_socketpairs_spares_the_last)
+{
+    int reply[2], wake[2];
+    EXPECT_OK(socketpair(AF_UNIX, SOCK_STREAM, 0, reply));
+    EXPECT_OK(socketpair(AF_UNIX, SOCK_STREAM, 0, wake));
+    struct pollfd fds[] = {{reply[0], POLLIN, 0}, {wake[0], POLLIN, 0}};
+    expire();
+    EXPECT_EQ(poll(fds, COUNT(fds), -1), 1);
+    EXPECT_EQ(fds[0].revents, POLLIN | POLLERR | POLLHUP);
+    lift_deadline();
+    send_text(wake[1], "x");
+    receive_text(wake[0], "x");
+}
+
 SCENARIO(own_waits_and_timeouts_leave_a_connection_whole)
 {
     link_t link = link_open(TCP);
