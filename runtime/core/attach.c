@@ -54,6 +54,7 @@ static void env_detach(void *arg)
     env->sched.driver = NULL;
     env->loop.depth = 0;
     routine_withdraw(env, self);
+    loop_collect_deferred(env);
     if (env->started || env->shares_tasks || env->sched.runnable.first ||
         env->sched.starved.first) {
         table_for_each(env, leftover_withdraw, env);

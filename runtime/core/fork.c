@@ -63,18 +63,25 @@ static void leave_queues(routine_t *co, void *survivors)
         wait->timed = false;
         wait->plain = true;
     }
-    if (co->state == ROUTINE_PARKED)
+    if (co->state == ROUTINE_PARKED && !(co->flags & ROUTINE_TASK))
         co->ctx.result = ETIMEDOUT; /* The child may resume it. */
     if (co->state == ROUTINE_PARKED || co->state == ROUTINE_RUNNABLE)
         routine_set_state(co, ROUTINE_SUSPENDED);
 }
 
+/* A task of the forking thread is not in the middle of a call's work, so it can give back a lock or
+ * a unit that it was granted. The chain is only read, which copies no page of its stack. */
 static void end_task(routine_t *co, void *arg)
 {
     const struct survivors *survivors = arg;
     env_t *env = survivors->env;
-    if (co->flags & ROUTINE_TASK && !survives(co, survivors) && !(env && co == env->sched.driver))
-        task_leave_behind(env, co);
+    if (!(co->flags & ROUTINE_TASK) || survives(co, survivors) || (env && co == env->sched.driver))
+        return;
+    if (co->env == env && co->wait)
+        for (const struct cleanup *at = co->wait->cleanup; at; at = at->outer)
+            if (at->is_local)
+                at->fn(co, at->arg);
+    task_leave_behind(env, co);
 }
 
 static void loop_empty(env_t *env)

@@ -1,7 +1,7 @@
 /* This file decides which coroutines go on in the child of a fork. If a coroutine forks, only it
  * and its resumers go on, as only the calling thread does. A fork from outside any coroutine keeps
- * all of that thread's. The rest are left behind: their stacks stay, and none of their clean-ups
- * runs, since what those undo may be shared with the parent. */
+ * all of that thread's. The rest are left behind: their stacks stay, and only their local clean-ups
+ * run, since what the others undo may be shared with the parent. */
 #ifndef CORE_FORK_H
 #define CORE_FORK_H
 

@@ -148,7 +148,7 @@ void loop_gather(env_t *env, int64_t until)
     round_grant(env);
 }
 
-static void deferred_collect(env_t *env)
+inline void loop_collect_deferred(env_t *env)
 {
     while (env->sched.deferred) {
         routine_t *co = env->sched.deferred;
@@ -168,12 +168,12 @@ INLINE void dispatch(env_t *env)
     if (next != self)
         switch_to(env, self, next);
     env->sched.driver = outer;
-    deferred_collect(env);
+    loop_collect_deferred(env);
 }
 
 static void round_prepare(env_t *env, int64_t until)
 {
-    deferred_collect(env);
+    loop_collect_deferred(env);
     if (!env->sched.runnable.first && env->sched.source)
         env->sched.source->admit(env);
     if (env->sched.budget <= 0 || !env->sched.runnable.first)

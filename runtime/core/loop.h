@@ -25,6 +25,9 @@ void loop_dispatch(env_t *env);
 void loop_enter(env_t *env);
 void loop_exit(env_t *env);
 
+/* Completes what tasks left to the driver when they switched out: a move, or their end. */
+void loop_collect_deferred(env_t *env);
+
 /* Does the work of co_eventloop. */
 void loop_run(env_t *env, pfn_co_eventloop_t callback, void *arg);
 

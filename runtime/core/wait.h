@@ -39,6 +39,7 @@ struct cleanup {
     cleanup_fn *fn;
     void *arg;
     struct cleanup *outer;
+    bool is_local; /* `fn` changes nothing outside this process, so the child of a fork runs it. */
 };
 
 /* A coroutine's wait state is in its wait storage. With a shared stack it is in the pool. */
@@ -116,7 +117,7 @@ INLINE bool cleanup_push(routine_t *co, cleanup_fn *fn, void *arg)
         likely(wait) && likely(!wait->cleanup) ? wait->first_cleanups : cleanup_new(co);
     if (unlikely(!cleanup))
         return false;
-    *cleanup = (struct cleanup){fn, arg, co->wait->cleanup};
+    *cleanup = (struct cleanup){fn, arg, co->wait->cleanup, false};
     co->wait->cleanup = cleanup;
     return true;
 }

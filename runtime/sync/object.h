@@ -33,6 +33,13 @@ INLINE int object_leave(spin_t *held, int result)
     return result;
 }
 
+/* Pushes a clean-up that gives back what a coroutine has of an object. The child of a fork runs it
+ * too, for a task that is left behind. Returns false if memory has run out. */
+INLINE bool object_cleanup_push(routine_t *co, cleanup_fn *fn, void *object)
+{
+    return likely(cleanup_push(co, fn, object)) && (co->wait->cleanup->is_local = true);
+}
+
 /* This is wait_on for a waiter that is granted something when it is woken. It drops the object's
  * lock, `held`. If the waiter is released before it can run, give_back(co, queue) is called with no
  * lock held, and co->ctx.result is then 0 if the waiter had been woken. */
@@ -40,7 +47,7 @@ static inline int wait_for_grant(env_t *env, struct waitq *queue, spin_t *held, 
                                  co_time_t timeout, void *data, cleanup_fn *give_back)
 {
     routine_t *co = env->current;
-    if (unlikely(!cleanup_push(co, give_back, queue)))
+    if (unlikely(!object_cleanup_push(co, give_back, queue)))
         return object_leave(held, ENOMEM);
     co->ctx.result = ETIMEDOUT;
     int error = wait_on(env, &queue->waiters, held, what, deadline_after(timeout), data);

@@ -202,7 +202,7 @@ static void cond_waiter_abandon(routine_t *co, void *arg)
 int mutex_park_unlocked(co_mutex_t *mutex, env_t *env)
 {
     routine_t *co = env->current;
-    cleanup_push(co, cond_waiter_abandon, mutex);
+    object_cleanup_push(co, cond_waiter_abandon, mutex);
     mutex->lock.cond_waiters++;
     co_mutex_unlock(mutex);
     int error = wait_switch(env);

@@ -130,3 +130,31 @@ TEST_LOOP_IF(!SANITIZED, "a build without a sanitizer",
     EXPECT_OK(join(spawn_in(workers, 0, 0, sleep_usec, AS_POINTER(100))));
     EXPECT_OK(co_workers_destroy(workers));
 }
+
+static void *yield_then_return(void *self)
+{
+    *(stCoRoutine_t **)self = co_self();
+    co_yield_ct();
+    return AS_POINTER(5);
+}
+
+static void *resume_then_exit(void *other)
+{
+    co_resume(other);
+    pthread_exit(NULL);
+}
+
+TEST_LOOP_IF(!SANITIZED, "a build without a sanitizer",
+             a_task_that_returns_on_a_shared_stack_just_before_pthread_exit_ends_once, 1)
+{
+    co_workers_t *workers = start_workers(1);
+    stCoRoutineAttr_t attr = *stack_kind(true);
+    attr.flags = CO_PINNED;
+    stCoRoutine_t *co;
+    co_task_t task;
+    EXPECT_OK(co_workers_spawn(workers, &task, &attr, yield_then_return, &co));
+    join(spawn_in(workers, CO_PINNED, 0, return_arg, NULL));
+    EXPECT_EQ(co_join(spawn_in(workers, CO_PINNED, 0, resume_then_exit, co), NULL), EOWNERDEAD);
+    EXPECT_EQ(join(task), 5);
+    EXPECT_OK(co_workers_destroy(workers));
+}

@@ -85,6 +85,51 @@ FORK_TEST(a_tasks_siblings_stay_with_the_parent, 2)
     join(spawn(STACKS, fork_among_siblings, (void *)STACKS));
 }
 
+static co_sem_t *sem;
+static stCoCond_t *cond;
+
+static void *wait_for_a_grant(void *kind)
+{
+    if (AS_NUMBER(kind) == 0)
+        return AS_POINTER(co_sem_wait(sem, CO_FOREVER));
+    EXPECT_OK(co_mutex_lock(mutex, CO_FOREVER));
+    if (AS_NUMBER(kind) == 1)
+        EXPECT_OK(co_cond_wait(cond, mutex, CO_FOREVER));
+    return AS_POINTER(co_mutex_unlock(mutex));
+}
+
+static void expect_all_free(int unused)
+{
+    (void)unused;
+    EXPECT_OK(co_sem_wait(sem, 0));
+    EXPECT_OK(co_mutex_lock(mutex, 0));
+    EXPECT_OK(co_mutex_unlock(mutex));
+    EXPECT_OK(co_mutex_free(mutex));
+}
+
+static void *grant_and_fork(void *attr)
+{
+    for (int i = 0; i < 4; i++) {
+        if (i == 2)
+            EXPECT_OK(co_mutex_lock(mutex, 0));
+        siblings[i] = spawn(attr, wait_for_a_grant, AS_POINTER(i));
+        co_sched_yield();
+    }
+    EXPECT_OK(co_sem_post(sem));
+    EXPECT_OK(co_mutex_unlock(mutex));
+    EXPECT_OK(status_of_child(expect_all_free, 0));
+    EXPECT_OK(co_cond_signal(cond));
+    for (int i = 0; i < 4; i++)
+        EXPECT_OK(join(siblings[i]));
+    return NULL;
+}
+
+FORK_TEST(the_child_gets_back_what_a_sibling_was_granted_and_had_yet_to_take, 2)
+{
+    EXPECT((sem = co_sem_alloc(0)) && (cond = co_cond_alloc()) && (mutex = co_mutex_alloc()));
+    join(spawn(STACKS, grant_and_fork, (void *)STACKS));
+}
+
 static void *write_late(void *unused)
 {
     EXPECT_OK(co_sleep(CO_MSEC(2)));
