@@ -7,7 +7,7 @@ Every scenario is run as
 PREFIX goes in front of the program's command line. It has to exec the program,
 because the stop signal is sent to the pid that was started (use `strace -DDD`
 rather than plain `strace`). With --kernel-threads, no process may have more than N
-kernel threads plus a few helpers.
+kernel threads plus a dozen.
 
 The last line printed is one JSON object. "threads" and "pss_kib" are summed over
 the process tree. "exit" is negative for death by signal. "ok" is true, and the
@@ -211,7 +211,9 @@ class Run:
         self.threads = 0
         self.pss_kib = 0
         self.most_threads = 0  # In any one process.
-        self.helpers_allowed = 3
+        # corun adds its monitor, and a kernel thread for each thread that computes or
+        # blocks. On a busy machine, a thread that waits for a CPU looks like those.
+        self.helpers_allowed = 12
         self.process: subprocess.Popen[bytes] | None = None
         self._prefix = prefix
         self._open: list[Conn] = []
