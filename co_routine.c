@@ -9,16 +9,6 @@
 #include "core/specific.h"
 #include "core/wait.h"
 
-#include <errno.h>
-
-static COLD void routine_complain(const char *call, const routine_t *co, const char *problem)
-{
-    if (co && co->env == env_peek() && co->state != ROUTINE_FREE)
-        log_line("%s ignored: %s %s", call, routine_label(co).text, problem);
-    else
-        log_line("%s ignored: the coroutine %s", call, problem);
-}
-
 INLINE routine_t *routine_below(env_t *env, routine_t *co)
 {
     return likely(co->resumer) ? co->resumer : env->sched.driver;
@@ -75,8 +65,8 @@ int co_create(stCoRoutine_t **out, const stCoRoutineAttr_t *attr, pfn_co_routine
     return create_finish(out, co, fn, arg);
 }
 
-/* Returns what keeps this thread from touching `co`, or NULL. */
-static const char *routine_problem(const env_t *env, const routine_t *co)
+/* Returns why this thread may not resume `co`, or else may not discard its frames; or NULL. */
+static const char *routine_problem(const env_t *env, const routine_t *co, bool resuming)
 {
     if (!co)
         return "is NULL";
@@ -86,7 +76,25 @@ static const char *routine_problem(const env_t *env, const routine_t *co)
         return "belongs to another thread";
     if (co->state == ROUTINE_RUNNING || co->flags & ROUTINE_MAIN)
         return "is running";
-    return NULL;
+    if (!resuming)
+        return co->flags & ROUTINE_TASK ? "is a task, which frees itself" : NULL;
+    if (co->state == ROUTINE_DONE)
+        return "has finished";
+    return co->started && !(co->flags & ROUTINE_MOVABLE) ? NULL
+                                                         : "is a task that only the loop can run";
+}
+
+/* Takes `co` out of its wait and the run queue, or logs why `call` is ignored and returns false. */
+static bool routine_stop(const char *call, env_t *env, routine_t *co, bool resuming)
+{
+    const char *problem = routine_problem(env, co, resuming);
+    if (!problem)
+        routine_withdraw(env, co);
+    else if (co && co->env == env && co->state != ROUTINE_FREE)
+        log_line("%s ignored: %s %s", call, routine_label(co).text, problem);
+    else
+        log_line("%s ignored: the coroutine %s", call, problem);
+    return !problem;
 }
 
 INLINE void routine_push(env_t *env, routine_t *co)
@@ -101,17 +109,8 @@ INLINE void routine_push(env_t *env, routine_t *co)
 
 static NOINLINE void resume_slow(env_t *env, routine_t *co)
 {
-    const char *problem = routine_problem(env, co);
-    if (!problem && co->state == ROUTINE_DONE)
-        problem = "has finished";
-    if (!problem && (!co->started || co->flags & ROUTINE_MOVABLE))
-        problem = "is a task that only the loop can run";
-    if (problem) {
-        routine_complain("co_resume", co, problem);
-        return;
-    }
-    routine_withdraw(env, co);
-    routine_push(env, co);
+    if (routine_stop("co_resume", env, co, true))
+        routine_push(env, co);
 }
 
 void co_resume(stCoRoutine_t *co)
@@ -141,22 +140,9 @@ void(co_yield )(stCoRoutine_t *co)
     co_yield_ct();
 }
 
-/* Readies `co` to lose its frames, or says why it cannot. */
-static NOINLINE bool routine_stop(const char *call, env_t *env, routine_t *co)
-{
-    const char *problem = routine_problem(env, co);
-    if (!problem && co->flags & ROUTINE_TASK)
-        problem = "is a task, which frees itself";
-    if (problem)
-        routine_complain(call, co, problem);
-    else
-        routine_withdraw(env, co);
-    return !problem;
-}
-
 static NOINLINE void release_slow(env_t *env, routine_t *co)
 {
-    if (routine_stop("co_release", env, co))
+    if (routine_stop("co_release", env, co, false))
         routine_free(env, co);
 }
 
@@ -177,7 +163,7 @@ void co_release(stCoRoutine_t *co)
 void co_reset(stCoRoutine_t *co)
 {
     env_t *env = env_peek();
-    if (!routine_stop("co_reset", env, co))
+    if (!routine_stop("co_reset", env, co, false))
         return;
     extra_clear_keys(co);
     routine_spend_token(co);

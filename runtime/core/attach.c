@@ -80,29 +80,22 @@ static void env_detach(void *arg)
     store_release(&env->post.in_use, false);
 }
 
-/* Gives the key whose destructor ends an env. pthread_once is among our hooks, so it cannot make
- * it. */
-static bool exit_key(pthread_key_t *out)
-{
-    static pthread_key_t key;
-    static bool made;
-    static spin_t lock;
-    spin_take(&lock);
-    bool usable = made = made || !pthread_key_create(&key, env_detach);
-    *out = key;
-    spin_drop(&lock);
-    return usable;
-}
-
 bool env_adopt(env_t *env)
 {
-    pthread_key_t key;
+    static pthread_key_t key;
+    static bool has_key;
+    static spin_t key_lock;
     env->errno_at = &errno;
     if (__cxa_get_globals)
         env->exceptions = __cxa_get_globals();
     env_of_thread = env;
     switch_begin(env);
-    return exit_key(&key) && !pthread_setspecific(key, env);
+    /* The key's destructor ends the env. pthread_once is among our hooks, so it cannot make the
+     * key. */
+    spin_take(&key_lock);
+    bool usable = has_key = has_key || !pthread_key_create(&key, env_detach);
+    spin_drop(&key_lock);
+    return usable && !pthread_setspecific(key, env);
 }
 
 COLD env_t *env_attach(void)

@@ -1,7 +1,6 @@
 /* These are the public calls that set up, time or interrupt a coroutine. */
 #include "base/annotate.h"
 #include "core/specific.h"
-#include "core/task.h"
 #include "core/wait.h"
 
 co_time_t co_now(void)

@@ -1,8 +1,6 @@
 #include "core/fork.h"
 
 #include "core/loop.h"
-#include "core/table.h"
-#include "core/task.h"
 #include "core/wait.h"
 
 #include <string.h>

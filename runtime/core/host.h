@@ -29,18 +29,6 @@ struct host {
 /* This is NULL in the library. */
 extern INTERNAL const struct host *env_host;
 
-INLINE void host_leave(void)
-{
-    if (env_host)
-        env_host->leave();
-}
-
-INLINE void host_enter(void)
-{
-    if (env_host)
-        env_host->enter();
-}
-
 /* After true, the caller must try its call again: the new loop may have missed an event. */
 INLINE bool host_move_to_loop(void)
 {
@@ -51,9 +39,11 @@ INLINE bool host_move_to_loop(void)
  * can hold up. */
 #define HOST_BRIEFLY(call)                                                                         \
     (__extension__({                                                                               \
-        host_leave();                                                                              \
+        if (env_host)                                                                              \
+            env_host->leave();                                                                     \
         long brief_result_ = (call);                                                               \
-        host_enter();                                                                              \
+        if (env_host)                                                                              \
+            env_host->enter();                                                                     \
         brief_result_;                                                                             \
     }))
 

@@ -1,10 +1,7 @@
 #include "core/inbox.h"
 
 #include "base/pool.h"
-#include "core/table.h"
 #include "core/wait.h"
-
-#include <errno.h>
 
 struct alert {
     struct alert *next;

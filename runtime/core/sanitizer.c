@@ -124,12 +124,6 @@ UNCHECKED NOINLINE void sanitizer_arrive(routine_t *co)
     running->fake_stack = NULL;
 }
 
-/* The frames that a suspended coroutine has on its stack are no longer wanted there. */
-static void frames_discard(routine_t *co)
-{
-    annotate_discard(co->ctx.sp, (char *)routine_stack(co) - co->ctx.sp);
-}
-
 void sanitizer_occupy(struct coctx *ctx)
 {
     routine_t *co = container_of(ctx, routine_t, ctx), *displaced = co->share->occupant;
@@ -146,7 +140,7 @@ void sanitizer_forget(env_t *env, routine_t *co)
 {
     bool on_stack = co->flags & ROUTINE_SHARED ? co->share->occupant == co : co->started;
     if (on_stack && co->state == ROUTINE_SUSPENDED)
-        frames_discard(co);
+        annotate_discard(co->ctx.sp, (char *)routine_stack(co) - co->ctx.sp);
     memset(&co->ctx, 0, COCTX_FP_CONTROL);
     if (!annotate_leak_sanitizer())
         return;

@@ -77,7 +77,7 @@ INLINE void arrive_annotated(routine_t *co)
 
 /* AddressSanitizer must leave this alone, since its frame must be the same on both sides of the
  * switch. */
-__attribute__((no_sanitize("address"))) static NOINLINE int
+__attribute__((no_sanitize("address"))) NOINLINE int
 switch_instrumented(env_t *env, routine_t *from, routine_t *to)
 {
     if (env->switcher.listener)
@@ -113,11 +113,6 @@ int switch_slow(env_t *env, routine_t *from, routine_t *to)
     from->ctx.error = *env->errno_at;
     switch_note(env, to);
     return transfer(env, from, to, share_occupy, false);
-}
-
-void switch_leave_slow(env_t *env, routine_t *to)
-{
-    switch_instrumented(env, NULL, to);
 }
 
 void switch_arrive_instrumented(routine_t *co)

@@ -31,8 +31,8 @@ INLINE int switch_to(env_t *env, routine_t *from, routine_t *to)
     return coctx_swap(&from->ctx, &to->ctx);
 }
 
-/* Leaves a coroutine that has ended, and does not return. */
-void switch_leave_slow(env_t *env, routine_t *to);
+/* This switch deals with every case. `from` is NULL when the caller has ended. */
+int switch_instrumented(env_t *env, routine_t *from, routine_t *to);
 void switch_arrive_instrumented(routine_t *co);
 void switch_tell(env_t *env, co_event_t event, routine_t *co, void *detail);
 
@@ -53,7 +53,7 @@ INLINE void switch_run(routine_t *co, routine_t *(*end)(routine_t *, void *), bo
         routine_t *next = end(co, result);
         env_t *env = next->env;
         if (unlikely(next->flags & ROUTINE_SLOW_SWITCH) || unlikely(env->instrumented))
-            switch_leave_slow(env, next);
+            switch_instrumented(env, NULL, next);
         switch_note(env, next);
         arg = &next->ctx;
         if (!next_may_end) {

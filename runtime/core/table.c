@@ -23,7 +23,7 @@ routine_t *table_at(uint32_t slot)
     uint32_t number = slot >> SLOT_BITS, index = slot & ((1 << SLOT_BITS) - 1);
     if (number >= load_acquire(&chunk_count) || index == 0 || index >= CHUNK_SLOTS)
         return NULL;
-    return &chunk_slots(chunks[number])[index];
+    return (routine_t *)chunks[number] + index;
 }
 
 static bool chunk_add(void)
@@ -45,7 +45,7 @@ static routine_t *chunk_take(struct chunk *chunk)
     if (co) {
         chunk->free = co->next;
     } else {
-        co = &chunk_slots(chunk)[chunk->used];
+        co = (routine_t *)chunk + chunk->used;
         store_relaxed(&co->version, chunk->first_version);
         store_relaxed(&co->token, chunk->first_version << 2);
         co->joiner.lock.owner = LOCK_SHARED;
@@ -77,7 +77,7 @@ static void chunk_drop_pages(struct chunk *chunk)
     struct chunk blank = {
         .link = chunk->link, .number = chunk->number, .first_version = 1, .used = 1};
     for (uint32_t i = 1; i < chunk->used; i++) {
-        const routine_t *co = &chunk_slots(chunk)[i];
+        const routine_t *co = (routine_t *)chunk + i;
         uint32_t latest = max_of(co->version, (load_relaxed(&co->token) >> 2) + 1);
         blank.first_version = max_of(blank.first_version, latest);
     }
@@ -120,7 +120,7 @@ void table_for_each(env_t *env, void (*visit)(routine_t *co, void *arg), void *a
     for (uint32_t number = 0; number < load_acquire(&chunk_count); number++) {
         struct chunk *chunk = chunks[number];
         for (uint32_t i = 1; i < load_relaxed(&chunk->used); i++) {
-            routine_t *co = &chunk_slots(chunk)[i];
+            routine_t *co = (routine_t *)chunk + i;
             /* The state is read first. It is set last, so `env` is then not a former user's. */
             enum routine_state state = load_acquire(&co->state);
             if (state == ROUTINE_FREE ||

@@ -27,11 +27,6 @@ INLINE struct chunk *chunk_of(const routine_t *co)
     return (struct chunk *)((uintptr_t)co & -(uintptr_t)CHUNK_SIZE);
 }
 
-INLINE routine_t *chunk_slots(struct chunk *chunk)
-{
-    return (routine_t *)chunk;
-}
-
 /* Fills the env's empty cache of free coroutines. Returns false if memory has run out. */
 bool table_refill(env_t *env);
 /* Shrinks the env's cache of free coroutines to `keep`. */
@@ -84,7 +79,7 @@ INLINE void table_free(env_t *env, routine_t *co)
 INLINE uint32_t table_slot(const routine_t *co)
 {
     struct chunk *chunk = chunk_of(co);
-    return chunk->number << SLOT_BITS | (uint32_t)(co - chunk_slots(chunk));
+    return chunk->number << SLOT_BITS | (uint32_t)(co - (routine_t *)chunk);
 }
 
 /* Returns whatever is in a slot, or NULL if there is no such slot. */

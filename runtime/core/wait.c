@@ -3,8 +3,6 @@
 #include "base/pool.h"
 #include "core/loop.h"
 
-#include <errno.h>
-
 _Static_assert(sizeof(struct wait) + sizeof(struct timer) <= WAIT_STORAGE_SIZE,
                "the wait state fits at the top of a stack");
 
