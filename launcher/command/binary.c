@@ -7,7 +7,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#define DAMAGED "is a damaged ELF file"
+const char binary_is_damaged[] = "is a damaged ELF file, or one that is no program";
+const char binary_has_libcorun[] =
+    "is linked with libcorun and runs its own coroutines; start it without corun";
 
 struct binary {
     int fd;
@@ -98,16 +100,16 @@ const char *binary_obstacle(int fd)
     struct binary binary = {.fd = fd};
     Elf64_Phdr segment;
     if (!read_entry(&binary, 0, 0, &binary.header, sizeof binary.header))
-        return DAMAGED;
+        return binary_is_damaged;
     if (binary.header.e_ident[EI_CLASS] != ELFCLASS64)
         return "is not a 64-bit program";
     if (binary.header.e_machine != EM_X86_64)
         return "is built for another machine than x86-64";
     if (binary.header.e_type != ET_EXEC && binary.header.e_type != ET_DYN)
-        return "is an ELF file, but not a program";
+        return binary_is_damaged;
     if (binary.header.e_phentsize != sizeof segment ||
         !read_segment(&binary, binary.header.e_phnum - 1, &segment))
-        return DAMAGED;
+        return binary_is_damaged;
 
     if (has_section(&binary, ".note.go.buildid") || has_section(&binary, ".go.buildinfo"))
         return "is a Go program, whose runtime schedules its own coroutines";
@@ -116,6 +118,6 @@ const char *binary_obstacle(int fd)
     if (strcmp(basename(read_string(&binary, segment.p_offset)), "ld-linux-x86-64.so.2") != 0)
         return "uses a loader that is not glibc's";
     if (needs_library(&binary, "libcorun.so.") || has_section(&binary, ".corun.library"))
-        return "is linked with libcorun and runs its own coroutines; start it without corun";
+        return binary_has_libcorun;
     return NULL;
 }

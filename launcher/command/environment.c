@@ -1,6 +1,7 @@
 #include "launcher/command/environment.h"
 
 #include "launcher/command/status.h"
+#include "launcher/libc/filters.h"
 
 #include <err.h>
 #include <limits.h>
@@ -103,6 +104,8 @@ void environment_prepare(struct settings settings)
         set("CORUN_JOBS", "%d", settings.jobs);
     else
         unsetenv("CORUN_JOBS");
+    if (settings.filters)
+        set(FILTERS_VARIABLE, "%ld", settings.filters);
     /* The pid tells the program from its children, which inherit the variable. */
     if (settings.stats)
         set("CORUN_STATS", "%d", (int)getpid());

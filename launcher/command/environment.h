@@ -7,6 +7,7 @@
 struct settings {
     int jobs;
     bool stats;
+    long filters; /* The process has so many seccomp filters, and they allow our calls. */
 };
 
 /* Exits with a message if the loader could not be made to find the library. */

@@ -76,37 +76,40 @@ static const char *interpreter_in(char *head)
     return *name ? name : _PATH_BSHELL;
 }
 
-static void refuse_if(const char *obstacle, const char *program, const char *file)
+static const char *sentence(const char *obstacle, const char *program, const char *file)
 {
-    if (obstacle && file == program)
-        errx(STATUS_REFUSED, "cannot run %s: it %s", program, obstacle);
-    if (obstacle)
-        errx(STATUS_REFUSED, "cannot run %s: its interpreter %s %s", program, file, obstacle);
+    static char text[2 * HEAD_SIZE];
+    if (file == program)
+        snprintf(text, sizeof text, "it %s", obstacle);
+    else
+        snprintf(text, sizeof text, "its interpreter %s %s", file, obstacle);
+    return text;
 }
 
-void program_check(const char *path)
+const char *program_obstacle(const char *path)
 {
     char heads[MAX_SCRIPTS + 1][HEAD_SIZE + 1] = {{0}};
     const char *file = path;
     for (int depth = 0; depth <= MAX_SCRIPTS; depth++) {
         char *head = heads[depth];
         int fd = open(file, O_RDONLY | O_CLOEXEC);
-        if (fd < 0 || read(fd, head, HEAD_SIZE) < 0) {
-            refuse_if(privilege_obstacle(file), path, file);
-            refuse_if("cannot be read, so there is no telling how it is linked", path, file);
-        }
-        if (memcmp(head, ELFMAG, SELFMAG) == 0) {
-            refuse_if(binary_obstacle(fd), path, file);
-            refuse_if(privilege_obstacle(file), path, file);
-            close(fd);
-            return;
+        /* The kernel can run a binary that its user cannot read. */
+        bool readable = fd >= 0 && read(fd, head, HEAD_SIZE) >= 0;
+        if (!readable || memcmp(head, ELFMAG, SELFMAG) == 0) {
+            const char *obstacle = readable ? binary_obstacle(fd) : NULL;
+            if (obstacle == binary_has_libcorun || obstacle == binary_is_damaged)
+                errx(STATUS_REFUSED, "cannot run %s: %s", path, sentence(obstacle, path, file));
+            if (fd >= 0)
+                close(fd);
+            obstacle = obstacle ? obstacle : privilege_obstacle(file);
+            return obstacle ? sentence(obstacle, path, file) : NULL;
         }
         close(fd);
         file = interpreter_in(head);
         if (!is_executable(file))
             err(status_for(errno), "%s: interpreter %s", path, file);
     }
-    refuse_if("has too many levels of #! interpreters", path, path);
+    errx(STATUS_REFUSED, "cannot run %s: it has too many levels of #! interpreters", path);
 }
 
 void program_exec(const char *path, char **argv)

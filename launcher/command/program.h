@@ -6,8 +6,9 @@
 /* Searches PATH as execvp does. The result holds a slash. */
 const char *program_find(const char *name);
 
-/* Follows #! lines to the binary that the kernel would load, and returns if we can serve it. */
-void program_check(const char *path);
+/* Follows #! lines to the binary that the kernel would load, and returns why the library cannot
+ * serve it, or NULL. */
+const char *program_obstacle(const char *path);
 
 _Noreturn void program_exec(const char *path, char **argv);
 

@@ -5,10 +5,18 @@
 #include "launcher/process/rights.h"
 #include "launcher/signal/signal.h"
 
+#include <pthread.h>
 #include <stdarg.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
+
+EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*fn)(void *),
+                          void *arg)
+{
+    start_explain();
+    return REAL(pthread_create)(thread, attributes, fn, arg);
+}
 
 EXPORT int signalfd(int fd, const sigset_t *mask, int flags)
 {

@@ -5,6 +5,7 @@
 #include "fd/fd.h"
 #include "launcher/entry/entry.h"
 #include "launcher/entry/native.h"
+#include "launcher/libc/filters.h"
 #include "launcher/libc/patch.h"
 #include "launcher/loop/bind.h"
 #include "launcher/loop/drive.h"
@@ -27,6 +28,9 @@
 extern const ptrdiff_t __rseq_offset __attribute__((weak, visibility("default")));
 extern const unsigned __rseq_size __attribute__((weak, visibility("default")));
 
+/* musl lacks this, and would refuse to start a child that has inherited the library. */
+#pragma weak dlvsym
+
 typedef int create_fn(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
 
 /* jmp *0(%rip) */
@@ -41,10 +45,19 @@ static struct far_jump create_prologue;
 /* Whether libc's pthread_create jumps to first_create. */
 static bool armed;
 static bool main_needs_first;
+/* Most processes never make a thread, so they need not hear why it would be a kernel thread. */
+static const char *unsaid_obstacle;
 
 static void say_native(const char *reason)
 {
     log_line("%s runs on kernel threads: %s", program_name, reason);
+}
+
+void start_explain(void)
+{
+    const char *obstacle = load_relaxed(&unsaid_obstacle);
+    if (unlikely(obstacle) && exchange(&unsaid_obstacle, NULL))
+        say_native(obstacle);
 }
 
 /* == Becoming active == */
@@ -164,6 +177,7 @@ void start_never(const char *reason)
 {
     if (armed)
         say_native(reason);
+    unsaid_obstacle = NULL;
     disarm();
 }
 
@@ -195,8 +209,25 @@ static long setting(char **environment, const char *prefix)
     return 0;
 }
 
+static const char *obstacle_find(char **environment)
+{
+    if (!libc_create || !patch_libc_syscall)
+        return "its libc is not glibc";
+    long filters = filters_count((long (*)(long, ...))patch_libc_syscall);
+    if (filters < 0)
+        return "/proc is not mounted";
+    if (filters && filters != setting(environment, FILTERS_VARIABLE "="))
+        return "it has inherited a seccomp filter that the corun command has not tried";
+    if (dl_iterate_phdr(is_go, NULL) > 0)
+        return "it is written in Go";
+    return getauxval(AT_HWCAP2) & HWCAP2_FSGSBASE ? NULL : "FSGSBASE is not available";
+}
+
 static void start(int argc, char **argv, char **environment)
 {
+    /* Only glibc passes these arguments. */
+    if (!dlvsym)
+        return;
     program_name = argc ? argv[0] : "the program";
     long jobs = setting(environment, "CORUN_JOBS=");
     if (jobs < 0 || jobs > LOOPS_MAX) {
@@ -207,15 +238,11 @@ static void start(int argc, char **argv, char **environment)
     /* Asking for the version passes over a wrapper such as jemalloc's. */
     libc_create = (create_fn *)dlvsym(RTLD_NEXT, "pthread_create", "GLIBC_2.2.5");
     patch_libc_syscall = dlvsym(RTLD_NEXT, "syscall", "GLIBC_2.2.5");
-    stats.wanted = setting(environment, "CORUN_STATS=") == sys(getpid, 0);
-    const char *obstacle = dl_iterate_phdr(is_go, NULL) > 0            ? "it is written in Go"
-                           : !(getauxval(AT_HWCAP2) & HWCAP2_FSGSBASE) ? "FSGSBASE is not available"
-                           : !libc_create                              ? "its libc is not glibc"
-                           : !arm() ? "it is forbidden to change its code"
-                                    : NULL;
-    if (obstacle) {
-        say_native(obstacle);
-    } else if (stats.wanted) {
+    unsaid_obstacle = obstacle_find(environment);
+    if (!unsaid_obstacle && !arm())
+        unsaid_obstacle = "it is forbidden to change its code";
+    stats.wanted = !unsaid_obstacle && setting(environment, "CORUN_STATS=") == sys(getpid, 0);
+    if (stats.wanted) {
         disarm();
         activate();
     }

@@ -9,6 +9,9 @@ void start_over(void);
 /* This is dissolve_join's last step. */
 void start_after_dissolving(const char *reason);
 
+/* The program is about to make a thread. If that cannot be a coroutine, this says why, once. */
+void start_explain(void);
+
 /* A dormant process is about to do something that corun could not work after. */
 void start_never(const char *reason);
 

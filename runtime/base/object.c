@@ -3,6 +3,9 @@
 #include <gnu/libc-version.h>
 #include <string.h>
 
+/* The preload library must load into a child that uses musl, which lacks this. */
+#pragma weak gnu_get_libc_version
+
 struct visitor {
     bool (*visit)(const struct object *object, void *arg);
     void *arg;
@@ -41,7 +44,8 @@ bool object_at(uintptr_t address, struct object *found)
 struct object object_libc(void)
 {
     struct object libc = {0};
-    object_at((uintptr_t)gnu_get_libc_version(), &libc);
+    if (gnu_get_libc_version)
+        object_at((uintptr_t)gnu_get_libc_version(), &libc);
     return libc;
 }
 

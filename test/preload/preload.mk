@@ -8,7 +8,7 @@ PRELOAD_SUPPORT := $(call objects,test/preload/support.c test/preload/shell.c)
 
 ifeq ($(ARCH),x86_64)
 QUICK_TESTS += test-launcher test-preload-native test-preload test-preload-j2 test-corun
-QUICK_PACKAGES += libjemalloc2 libcap2-bin
+QUICK_PACKAGES += libjemalloc2 libcap2-bin musl-tools
 endif
 
 .PHONY: test-launcher test-preload-native test-preload test-preload-j2 test-corun
@@ -30,10 +30,10 @@ test-launcher: $(PRELOAD_TEST)-launcher $(LAUNCHER)
 $(PRELOAD_TEST): $(call test_objects,preload) | $(addprefix $(PRELOAD_PROGRAMS)/,plugin.so signal_state)
 $(PRELOAD_TEST)-corun: $(call test_objects,preload/corun) $(PRELOAD_SUPPORT) \
 	$(call objects,launcher/libc/x86.c) \
-	| $(addprefix $(PRELOAD_PROGRAMS)/,crowd guarded lone_change)
+	| $(addprefix $(PRELOAD_PROGRAMS)/,census confined crowd guarded)
 $(PRELOAD_TEST)-launcher: $(call test_objects,preload/launcher) $(PRELOAD_SUPPORT) \
 	$(call objects,launcher/command/machine.c) | $(addprefix $(PRELOAD_PROGRAMS)/,plugin.so \
-	without_dispatch empty empty-static empty-static-pie empty-musl empty-libcorun)
+	confined empty empty-static empty-static-pie empty-musl empty-libcorun)
 $(PRELOAD_TEST) $(PRELOAD_TEST)-corun $(PRELOAD_TEST)-launcher:
 	@mkdir -p $(@D)
 	$(CXX) $(CXXFLAGS) $(LDFLAGS) $^ $(CHECK_LIBS) -lm -pthread -o $@
@@ -45,7 +45,7 @@ LINK_AS_static-pie := -fPIE -static-pie
 LINK_AS_musl := -Wl,--dynamic-linker=/lib/ld-musl-x86_64.so.1
 LINK_AS_libcorun := -Wl,--no-as-needed $(PRELOAD_PROGRAMS)/named-libcorun.so
 
-$(addprefix $(PRELOAD_PROGRAMS)/,crowd empty guarded lone_change signal_state without_dispatch): \
+$(addprefix $(PRELOAD_PROGRAMS)/,census confined crowd empty guarded signal_state): \
 		$(PRELOAD_PROGRAMS)/%: test/preload/programs/%.c
 	$(PROGRAM_CC)
 

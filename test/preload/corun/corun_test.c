@@ -1,8 +1,5 @@
 /* What holds only under corun. */
-#include "test/preload/shell.h"
-
-#define CORUN "\"$BUILT/bin/corun\" "
-#define CROWD "\"$PROGRAMS/crowd\" "
+#include "test/preload/corun/stats.h"
 
 enum { MAX_HELPERS = 3 };
 
@@ -33,6 +30,7 @@ TEST(jobs_set_the_number_of_kernel_threads)
 
 TEST(ld_preload_alone_is_enough)
 {
+    skip_unless(shell("grep 'Seccomp:.0' /proc/self/status")->status == 0, "no seccomp filter");
     expect_kernel_threads(shell("ln -s \"$BUILT/lib\" lib\n"
                                 "LD_PRELOAD=lib/libcorun-preload.so " CROWD "1000"),
                           1);
@@ -83,18 +81,4 @@ TEST(nothing_is_printed_unasked)
     const struct outcome *outcome = shell(CORUN CROWD "10 >/dev/null");
     ck_assert_int_eq(outcome->status, 0);
     ck_assert_str_eq(outcome->output, "");
-}
-
-static const char *const lone_changes[] = {
-    "setuid", "setresuid", "setresgid", "setgroups", "setfsuid",
-    "capset", "unshare",   "setns",     "seccomp",   "landlock_restrict_self",
-};
-
-TEST_LOOP(a_thread_can_change_its_own_rights, COUNT(lone_changes))
-{
-    const char *call = lone_changes[_i];
-    skip_unless(shell("\"$PROGRAMS/lone_change\" %s", call)->status != 1,
-                "root, and a kernel that has the call");
-    const struct outcome *outcome = shell(CORUN "\"$PROGRAMS/lone_change\" %s", call);
-    expect_outcome(outcome, 0, "went on");
 }

@@ -4,6 +4,9 @@
 
 #include "test/preload/shell.h"
 
+#define CORUN "\"$BUILT/bin/corun\" "
+#define CROWD "\"$PROGRAMS/crowd\" "
+
 /* A format for shell(), which takes the test's name and corun's other options. */
 #define RUN_WITH_STATS                                                                             \
     "CK_FORK=no CK_RUN_CASE=%s \"$BUILT/bin/corun\" --stats %s \"$BUILT/test/preload\""

@@ -48,7 +48,7 @@ TEST(the_last_interpreter_is_the_one_inspected)
 {
     expect(SCRIPT "cp \"$PROGRAMS/empty-static\" static\n"
                   "script a '#!./static -x'; script b '#!\\t./a'; corun ./b",
-           126, "./b: its interpreter ./static is statically linked");
+           0, "./b runs on kernel threads: its interpreter ./static is statically linked");
 }
 
 TEST(a_bad_interpreter_is_named)
