@@ -37,7 +37,8 @@ static const short optional[] = {
 /* No call can wait or do harm with these arguments. */
 static bool is_denied(long number)
 {
-    return syscall(number, -1L, number == SYS_futex ? (long)FUTEX_WAKE : -1L, -1L, -1L, -1L, -1L) < 0 &&
+    return syscall(number, -1L, number == SYS_futex ? (long)FUTEX_WAKE : -1L, -1L, -1L, -1L, -1L) <
+               0 &&
            (errno == EPERM || errno == EACCES || errno == ENOSYS);
 }
 

@@ -230,6 +230,9 @@ __attribute__((noreturn)) static void leave(int number, siginfo_t *unused, void 
         }
         dissolve_join(start_after_dissolving);
     }
+    greg_t *at = &context->uc_mcontext.gregs[REG_RIP];
+    if (unlikely(!thread_self))
+        *at = patch_kept_address(*at);
     frame_resume(context, thread_self != NULL);
 }
 

@@ -80,8 +80,10 @@ static long openat_native(struct sys_call *call)
 
 static long gettid_native(struct sys_call *call)
 {
-    (void)call;
-    return dissolved_thread() ? dissolved_thread()->id : AS_IT_IS;
+    /* A child that shares the thread's memory also sees its TLS. */
+    const struct thread *self = dissolved_thread();
+    long real = sys_make(call);
+    return self && real == self->own->id ? self->id : real;
 }
 
 /* The kernel would not know the owner of a private lock that inherits priority. */
@@ -98,22 +100,22 @@ static long futex_native(struct sys_call *call)
     return result;
 }
 
-static long exit_native(struct sys_call *call)
+static void before_exit(const greg_t *registers)
 {
     struct thread *self = dissolved_thread();
-    (void)call;
-    if (self) {
+    /* A child that shares the thread's memory sees its TLS, but ends on a stack of its own. */
+    char *sp = (char *)registers[REG_RSP];
+    if (self && sp >= entry_room.low - ENTRY_DEPTH && sp <= entry_room.high) {
+        dissolved_thread_end();
         robust_list_release(self);
         spin_take(&threads.lock);
         thread_forget(self);
         spin_drop(&threads.lock);
     }
-    return AS_IT_IS;
 }
 
 static call_handler *const handlers[] = {
     [SYS_gettid] = gettid_native,
-    [SYS_exit] = exit_native,
     [SYS_futex] = futex_native,
     [SYS_openat] = openat_native,
     [SYS_timer_create] = timer_create_native,
@@ -140,13 +142,17 @@ static call_handler *const handlers[] = {
 
 bool native_call_is_wanted(long number)
 {
-    return (unsigned long)number < count_of(handlers) && handlers[number];
+    return number == SYS_exit || ((unsigned long)number < count_of(handlers) && handlers[number]);
 }
 
 void native_call(greg_t *registers)
 {
     struct sys_call call = call_in(registers[ENTRY_NUMBER], registers);
-    long result = native_call_is_wanted(call.number) ? handlers[call.number](&call) : AS_IT_IS;
+    long result = AS_IT_IS;
+    if (call.number == SYS_exit)
+        before_exit(registers);
+    else if (native_call_is_wanted(call.number))
+        result = handlers[call.number](&call);
     registers[REG_RAX] = result == AS_IT_IS ? registers[ENTRY_NUMBER] : result;
     registers[REG_RIP] -= result == AS_IT_IS ? SYSCALL_SIZE : 0;
 }

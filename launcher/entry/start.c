@@ -165,6 +165,7 @@ void start_after_dissolving(const char *reason)
     if (reason)
         say_native(reason);
     if (threads.count > 1 || !threads.leader) {
+        locks_are_sandboxed = true;
         patch_keep_only(native_call_is_wanted, entry_trampoline_native);
         return;
     }

@@ -296,6 +296,18 @@ static void function_patch(const uint8_t *begin, const uint8_t *end, bool (*is_w
     }
 }
 
+static size_t first_kept = MAX_SITES;
+
+greg_t patch_kept_address(greg_t address)
+{
+    for (size_t i = first_kept; i < stub_count; i++) {
+        uintptr_t offset = address - (uintptr_t)stubs[i].start;
+        if (offset && offset <= stubs[i].copied)
+            return (greg_t)(stubs[i].code + offset);
+    }
+    return address;
+}
+
 void patch_keep_only(bool (*is_wanted)(long number), void (*entry)(void))
 {
     for (size_t i = stub_count; i--;)
@@ -304,6 +316,7 @@ void patch_keep_only(bool (*is_wanted)(long number), void (*entry)(void))
     examined_count = 0;
     trampoline = entry;
     for_all = true;
+    first_kept = stub_count;
     for (size_t i = 0; libc_function(i + 1); i++)
         function_patch(libc_function(i), libc_function(i + 1), is_wanted);
     stopped = true;

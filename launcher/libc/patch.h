@@ -35,5 +35,8 @@ bool patch_is_wrapper(greg_t address);
  * can still be cancelled. For a thread on its way through a stub, this returns where it would be in
  * the original code. It can go on from there. */
 greg_t patch_original_address(greg_t address);
+/* A thread that stood just before a site when patch_keep_only rewrote it would pass the stub by.
+ * This returns the same place in the stub, or else `address`. */
+greg_t patch_kept_address(greg_t address);
 
 #endif

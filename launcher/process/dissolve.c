@@ -27,6 +27,11 @@ struct thread *dissolved_thread(void)
     return forked ? NULL : self;
 }
 
+void dissolved_thread_end(void)
+{
+    dissolved_self = NULL;
+}
+
 /* Returns the thread at the front of the list, having moved it to the back. So threads.count calls
  * meet every thread, even if some end meanwhile. The caller holds threads.lock. */
 static struct thread *thread_next(void)

@@ -23,5 +23,7 @@ void dissolve_join(void (*finish)(const char *reason));
 
 /* After that, this returns the caller's record if it has an invented id, or else NULL. */
 struct thread *dissolved_thread(void);
+/* From now on that returns NULL. */
+void dissolved_thread_end(void);
 
 #endif

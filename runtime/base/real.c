@@ -13,7 +13,8 @@ extern INTERNAL struct real_symbol *__start_corun_real[], *__stop_corun_real[];
 COLD void *real_resolve(struct real_symbol *symbol)
 {
     /* The store keeps dlsym from being a tail call: RTLD_NEXT goes by the return address. */
-    void *address = symbol->version && dlvsym ? dlvsym(RTLD_NEXT, symbol->name, symbol->version) : NULL;
+    void *address =
+        symbol->version && dlvsym ? dlvsym(RTLD_NEXT, symbol->name, symbol->version) : NULL;
     if (!address)
         address = dlsym(RTLD_NEXT, symbol->name);
     if (!address) {

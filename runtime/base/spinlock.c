@@ -2,6 +2,7 @@
 
 #include "base/sys.h"
 
+#include <linux/futex.h>
 #include <linux/membarrier.h>
 #include <time.h>
 
@@ -10,12 +11,15 @@ enum { MAX_REVOKED = 64 };
 
 spin_t spin_epoch = 1;
 spin_t memory_lock;
+bool locks_are_sandboxed;
 static uint8_t revoked[1024];
 
 void spin_pause(unsigned *tries)
 {
     if (++*tries < 64)
         cpu_relax();
+    else if (locks_are_sandboxed)
+        sys(futex, tries, FUTEX_WAIT_PRIVATE, *tries, &(struct timespec){.tv_nsec = 50000});
     else if (*tries < 128)
         sys(sched_yield, 0);
     else /* A real-time thread would yield to nobody. */
@@ -44,7 +48,7 @@ static COLD void bias_revoke(struct lock *lock, lock_holder owner)
 {
     store_ordered(&lock->owner, LOCK_SHARED);
     /* Should a sandbox refuse the fence, time drains the owner's store buffer. */
-    if (sys(membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0))
+    if (!locks_are_sandboxed && sys(membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0))
         sys(nanosleep, &(struct timespec){.tv_nsec = 1000000}, NULL);
     for (unsigned tries = 0; load_acquire(&lock->busy) == spin_epoch;)
         spin_pause(&tries);

@@ -76,6 +76,10 @@ INLINE struct lock *lock_held_as(spin_t *held)
  * them whole. It may be taken under any other lock. */
 extern INTERNAL spin_t memory_lock;
 
+/* While this is set, locks make no system call but futex, which a sandbox for threads must allow.
+ * No holder that may have a bias can be running. */
+extern INTERNAL bool locks_are_sandboxed;
+
 void lock_after_fork(void);
 
 #endif

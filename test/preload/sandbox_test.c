@@ -15,6 +15,7 @@ static const short allowed[] = {
     SYS_mprotect, SYS_munmap, SYS_newfstatat, SYS_openat, SYS_poll, SYS_pread64, SYS_read,
     SYS_restart_syscall, SYS_rseq, SYS_rt_sigaction, SYS_rt_sigprocmask, SYS_rt_sigreturn,
     SYS_set_robust_list, SYS_setuid, SYS_tgkill, SYS_write, SYS_getrandom, SYS_sched_getaffinity,
+    SYS_timer_create, SYS_timer_delete,
 };
 /* clang-format on */
 
@@ -215,7 +216,7 @@ TEST(waiting_threads_go_on_at_the_limit_on_processes)
 static struct shared {
     pthread_mutex_t mutex;
     atomic_bool held;
-} *shared;
+} * shared;
 
 THREAD(hold_for_ever)
 {

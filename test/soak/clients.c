@@ -11,6 +11,7 @@
 enum {
     SILENCE_MS = 30000,
     FORK_INTERVAL_MS = 500,
+    HOLD_UP_INTERVAL_MS = 50,
     TURNS_PER_STEP = 50,
     SOCKET_BUFFER = 32 << 10,
     CHUNK = 4096,
@@ -94,7 +95,12 @@ static void set_deaf(struct client *client, bool deaf)
 
 static enum service choose_service(void)
 {
-    static int64_t forked_at;
+    static const enum service rare[] = {SERVICE_COMPUTE, SERVICE_BLOCK, SERVICE_RIGHTS};
+    static int64_t forked_at, held_up_at;
+    if (now_ms() - held_up_at >= HOLD_UP_INTERVAL_MS) {
+        held_up_at = now_ms();
+        return rare[totals.hold_ups++ % (sizeof rare / sizeof *rare)];
+    }
     if (now_ms() - forked_at < FORK_INTERVAL_MS)
         return random_below(8) ? SERVICE_ECHO : SERVICE_CANCEL;
     forked_at = now_ms();
@@ -138,7 +144,8 @@ static void act(struct client *client)
 {
     unsigned dice = random_below(1000);
     send_chunk(client, 1 + (int)random_below(dice % 8 ? 128 : CHUNK));
-    if (dice < 20) {
+    /* A thread with rights of its own has a kernel thread, so these must not pile up. */
+    if (dice < 20 || client->service == SERVICE_RIGHTS) {
         totals.resets++;
         drop_client(client);
         open_client(client);

@@ -12,7 +12,7 @@
 enum { MOST_BUSY = 200 };
 
 extern struct totals {
-    long turns, bytes, connections, resets, slow_reads, cancels, forks;
+    long turns, bytes, connections, resets, slow_reads, cancels, forks, hold_ups;
 } totals;
 
 int64_t now_ms(void);

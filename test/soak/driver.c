@@ -149,9 +149,10 @@ int main(int argc, char **argv)
     measure(seconds * 1000, connections);
     stop_server();
     printf("%d connections at once, %ld in all; %ld resets, %ld slow readers, %ld cancels, %ld "
-           "forks\n",
+           "forks, %ld that compute, block or change rights\n",
            connections, totals.connections, totals.resets, totals.slow_reads, totals.cancels,
-           totals.forks);
-    if (!totals.resets || !totals.slow_reads || !totals.cancels || !totals.forks)
+           totals.forks, totals.hold_ups);
+    if (!totals.resets || !totals.slow_reads || !totals.cancels || !totals.forks ||
+        totals.hold_ups < 3)
         errx(1, "some kind of trouble never happened");
 }

@@ -35,3 +35,7 @@ void flow_run_and_cancel(flow_fn fn, void *arg, unsigned microseconds)
     require(co_cancel(task));
     require(co_join(task, NULL));
 }
+
+void flow_change_rights(void)
+{
+}

@@ -2,6 +2,7 @@
 
 #include <err.h>
 #include <pthread.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 enum { STACK_SIZE = 256 << 10 };
@@ -34,4 +35,10 @@ void flow_run_and_cancel(flow_fn fn, void *arg, unsigned microseconds)
     usleep(microseconds);
     if (pthread_cancel(thread) || pthread_join(thread, NULL))
         errx(1, "cannot cancel a thread");
+}
+
+void flow_change_rights(void)
+{
+    if (prctl(PR_SET_KEEPCAPS, 1UL, 0UL, 0UL, 0UL) || usleep(1) || prctl(PR_GET_KEEPCAPS) != 1)
+        errx(1, "a thread's change did not hold");
 }

@@ -4,15 +4,18 @@
 #include "protocol.h"
 
 #include <err.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
-enum { CANCEL_AFTER_USEC = 2000, STACK_IN_USE = 16 << 10 };
+enum { CANCEL_AFTER_USEC = 2000, HOLD_UP_NSEC = 3000000, STACK_IN_USE = 16 << 10 };
 
 static volatile sig_atomic_t signalled;
 
@@ -57,6 +60,31 @@ static void echo_one_byte_from_a_child(int fd)
         errx(1, "a child ended with wait status %#x", status);
 }
 
+static void compute(void)
+{
+    struct timespec from, now;
+    clock_gettime(CLOCK_MONOTONIC, &from);
+    do
+        clock_gettime(CLOCK_MONOTONIC, &now);
+    while (now.tv_sec == from.tv_sec && now.tv_nsec - from.tv_nsec < HOLD_UP_NSEC);
+}
+
+static int compute_in_child(void *unused)
+{
+    (void)unused;
+    compute();
+    return 0;
+}
+
+static __attribute__((noinline)) void block_in_the_kernel(void)
+{
+    char stack[STACK_IN_USE / 2] __attribute__((aligned(16)));
+    pid_t child =
+        clone(compute_in_child, stack + sizeof stack, CLONE_VM | CLONE_VFORK | SIGCHLD, NULL);
+    if (child < 0 || waitpid(child, NULL, 0) != child)
+        err(1, "cannot wait for a child");
+}
+
 /* Otherwise each stack would grow when a signal first lands on it, which looks like a slow leak. */
 static __attribute__((noinline)) void touch_stack(void)
 {
@@ -73,6 +101,14 @@ static void *serve(void *connection)
     recv(fd, &service, 1, MSG_PEEK);
     if (service == SERVICE_QUIT)
         _exit(!signalled);
+    if (prctl(PR_GET_KEEPCAPS))
+        errx(1, "a thread's change of rights has spread");
+    if (service == SERVICE_COMPUTE)
+        compute();
+    if (service == SERVICE_BLOCK)
+        block_in_the_kernel();
+    if (service == SERVICE_RIGHTS)
+        flow_change_rights();
     if (service == SERVICE_FORK)
         echo_one_byte_from_a_child(fd);
     if (service == SERVICE_CANCEL)

@@ -30,7 +30,8 @@ TEST(more_loops_start_under_saturation)
 
 TEST(no_loop_starts_beyond_the_affinity_or_the_jobs)
 {
-    expect_outcome(shell("taskset -c %d " CORUN CENSUS "saturated", sched_getcpu()), 0, "loops 1\n");
+    expect_outcome(shell("taskset -c %d " CORUN CENSUS "saturated", sched_getcpu()), 0,
+                   "loops 1\n");
     expect_outcome(shell(CORUN "-j 1 " CENSUS "saturated"), 0, "loops 1\n");
 }
 

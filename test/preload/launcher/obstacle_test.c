@@ -74,7 +74,8 @@ TEST(setuid_bits_that_change_nothing_are_accepted)
     expect("chmod ug+s empty; " RUNS_QUIETLY, 0, "ran");
     need_privileged_files();
     expect("chown 65534 empty; chmod u+s empty; setpriv --no-new-privs " RUNS_QUIETLY, 0, "ran");
-    expect("echo '#!/bin/true' >empty; chown 65534 empty; chmod u+s empty; " RUNS_QUIETLY, 0, "ran");
+    expect("echo '#!/bin/true' >empty; chown 65534 empty; chmod u+s empty; " RUNS_QUIETLY, 0,
+           "ran");
 }
 
 TEST(file_capabilities_mean_kernel_threads_unless_they_add_nothing)
@@ -87,7 +88,9 @@ TEST(file_capabilities_mean_kernel_threads_unless_they_add_nothing)
 
 TEST(an_unreadable_program_runs)
 {
-    expect(geteuid() ? "chmod 111 empty; " RUNS_QUIETLY : "chmod 111 empty; " AS_NOBODY RUNS_QUIETLY, 0, "ran");
+    expect(geteuid() ? "chmod 111 empty; " RUNS_QUIETLY
+                     : "chmod 111 empty; " AS_NOBODY RUNS_QUIETLY,
+           0, "ran");
 }
 
 TEST(a_kernel_without_dispatch_means_kernel_threads)
