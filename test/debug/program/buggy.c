@@ -16,6 +16,9 @@ FRAME char *dead_local(void)
 FRAME void culprit(enum bug bug)
 {
     char local[24];
+    /* This comes first, because ASan prints no trace for an overflow inside its own malloc. */
+    if (bug == RUNAWAY)
+        culprit(bug);
     char *volatile block = malloc(size);
     volatile char *target = bug == AFTER_RETURN ? dead_local() : escape(local);
     if (bug == AFTER_FREE)
@@ -23,8 +26,6 @@ FRAME void culprit(enum bug bug)
     co_sched_yield();
     if (bug == HEAP_OVERFLOW || bug == AFTER_FREE)
         target = block;
-    if (bug == RUNAWAY)
-        culprit(bug);
     if (bug != UNINITIALISED)
         target[bug == HEAP_OVERFLOW || bug == STACK_OVERFLOW ? size : 0] = 1;
     else if (*target == 1)
