@@ -118,7 +118,9 @@ static void prepare(void)
 
 static void crowd_gather(void)
 {
-    arrived = signalled = released = 0;
+    arrived = 0;
+    signalled = 0;
+    released = false;
     EXPECT(pthread_mutex_lock(&inheriting) == 0);
     for (int i = 0; i < COUNT(crowd); i++)
         crowd[i] = start(roles[i % COUNT(roles)], NULL);
