@@ -9,6 +9,9 @@
 #include <sys/ioctl.h>
 #include <sys/single_threaded.h>
 
+/* The preload library must load into a child that uses musl, where this code never runs. */
+#pragma weak __libc_single_threaded
+
 static bool is_listening(int fd, struct fd_entry *entry)
 {
     if (!load_relaxed(&entry->facts.is_listening) && socket_option(fd, SO_ACCEPTCONN))

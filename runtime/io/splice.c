@@ -8,6 +8,9 @@
 #include <sys/ioctl.h>
 #include <sys/single_threaded.h>
 
+/* The preload library must load into a child that uses musl, where this code never runs. */
+#pragma weak __libc_single_threaded
+
 struct ends {
     int fd[2];    /* These are indexed by direction, and are -1 for memory. */
     int size_arg; /* This argument counts the bytes; -1 means that none does. */
