@@ -86,10 +86,9 @@ long io_read(int fd, void *buffer, size_t size)
 /* Goes on from a first try that gave `sent`, which is -EAGAIN if there was none. */
 static NOINLINE long write_rest(int fd, struct request *request, long sent)
 {
-    struct fd_entry *entry = fd_find(fd);
     if (sent > 0) {
         request_advance(request, sent);
-        return socket_transfer(fd, entry, request);
+        return socket_transfer(fd, fd_find(fd), request);
     }
     if (sent != -EAGAIN && sent != -EINPROGRESS && sent != -ENOTSOCK)
         return sent;
