@@ -8,12 +8,12 @@
 #include <sys/single_threaded.h>
 #include <sys/wait.h>
 
-static int trapped;
+static volatile sig_atomic_t trapped;
 
 static void count_trap(int unused)
 {
     (void)unused;
-    count_add(&trapped, 1);
+    trapped = trapped + 1;
 }
 
 /* From now on this thread's calls of `number` are counted in `trapped` and not made. */
