@@ -50,7 +50,6 @@ class MariadbClient(Client):
 
 
 async def scenario(run: Run) -> None:
-    run.helpers_allowed = 12  # Many threads do file work at once.
     data = run.mkdir("data")
     options = [
         "--no-defaults",
