@@ -2,6 +2,7 @@
 
 VERSION := $(shell sed -n 's/^\#define CORUN_VERSION "\(.*\)"/\1/p' co_routine.h)
 SONAME := libcorun.so.0
+THREADS_SONAME := libcorun-threads.so.0
 BUILD ?= build
 PREFIX ?= /usr/local
 CFLAGS ?= -O2 -g
@@ -41,10 +42,13 @@ LIBRARY := $(RUNTIME) $(call objects,$(wildcard co_routine_inner.c co_hook_sys_c
 STATIC := $(BUILD)/lib/libcorun.a
 SHARED := $(BUILD)/lib/libcorun.so
 PRELOAD := $(BUILD)/lib/libcorun-preload.so
+THREADS := $(BUILD)/lib/libcorun-threads.so
+THREADS_PARTS := $(BUILD)/lib/corun/anchor.o $(BUILD)/lib/corun/api.so
 LAUNCHER := $(BUILD)/bin/corun
 # What a program under $(BUILD)/DIR/ links with.
 LINK_STATIC := $(STATIC) -pthread
 LINK_SHARED := -L$(BUILD)/lib -lcorun -Wl,-rpath,'$$ORIGIN/../lib' -pthread
+LINK_THREADS := -L$(BUILD)/lib -lcorun-threads -Wl,-rpath,'$$ORIGIN/../lib' -pthread
 
 # Two jobs a core, since tests spend much of their time asleep. Recipes that use this start with +.
 JOBS ?= $(shell echo $$((2 * $$(nproc))))

@@ -208,7 +208,9 @@ bool co_shield(bool up);
  * one, to put back afterwards. It breaks connections as co_cancel does. Errors: ENOMEM. */
 int co_set_deadline(co_time_t deadline, co_time_t *previous);
 
-/* The running task's id, or 0 outside a task. */
+/* The running task's id. Outside any coroutine it is 0, unless the program is linked with
+ * corun-threads or runs under the corun command. There the thread has an id too, for co_cancel and
+ * co_task_info, and its cancellation and deadline cover its ordinary blocking calls. */
 co_task_t co_task_self(void);
 
 /* Goes to the back of the run queue. Outside any coroutine, runs one round of the loop. */

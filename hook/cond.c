@@ -1,6 +1,7 @@
 /* These hooks are for pthread condition variables. A coroutine parks on the address, and a thread
  * waits inside libc. */
 #include "core/reentry.h"
+#include "core/thread.h"
 #include "core/wait.h"
 #include "hook/contend.h"
 #include "hook/layout.h"
@@ -59,10 +60,11 @@ static int cond_park(pthread_cond_t *cond, pthread_mutex_t *mutex, clockid_t clo
 
 /* libc is about to unlock and relock where no hook sees it. The wake makes a parked waiter start
  * polling. */
-#define COND_BLOCK(mutex, call)                                                                    \
+#define COND_BLOCK(cond, mutex, call)                                                              \
     (__extension__({                                                                               \
         lock_wake(mutex, 1);                                                                       \
-        int result_ = call;                                                                        \
+        thread_wait_begin(cond);                                                                   \
+        int result_ = thread_wait_end(call);                                                       \
         if (result_ != EPERM)                                                                      \
             mutex_tag(mutex);                                                                      \
         result_;                                                                                   \
@@ -72,7 +74,7 @@ EXPORT int pthread_cond_wait(pthread_cond_t *cond, pthread_mutex_t *mutex)
 {
     if (io_parks())
         return cond_park(cond, mutex, CLOCK_MONOTONIC, NULL);
-    return COND_BLOCK(mutex, REAL_COND(pthread_cond_wait)(cond, mutex));
+    return COND_BLOCK(cond, mutex, REAL_COND(pthread_cond_wait)(cond, mutex));
 }
 
 EXPORT int pthread_cond_timedwait(pthread_cond_t *cond, pthread_mutex_t *mutex,
@@ -80,7 +82,7 @@ EXPORT int pthread_cond_timedwait(pthread_cond_t *cond, pthread_mutex_t *mutex,
 {
     if (io_parks())
         return cond_park(cond, mutex, cond_clock(cond, time), time);
-    return COND_BLOCK(mutex, REAL_COND(pthread_cond_timedwait)(cond, mutex, time));
+    return COND_BLOCK(cond, mutex, REAL_COND(pthread_cond_timedwait)(cond, mutex, time));
 }
 
 EXPORT int pthread_cond_clockwait(pthread_cond_t *cond, pthread_mutex_t *mutex, clockid_t clock,
@@ -88,5 +90,5 @@ EXPORT int pthread_cond_clockwait(pthread_cond_t *cond, pthread_mutex_t *mutex, 
 {
     if (io_parks())
         return cond_park(cond, mutex, clock, time);
-    return COND_BLOCK(mutex, REAL(pthread_cond_clockwait)(cond, mutex, clock, time));
+    return COND_BLOCK(cond, mutex, REAL(pthread_cond_clockwait)(cond, mutex, clock, time));
 }

@@ -31,7 +31,7 @@ static void fork_parent(void)
         return;
     spin_drop(&memory_lock);
     if (hooks_before_fork)
-        co_enable_hook_sys();
+        routine_peek()->hooks = true;
 }
 
 static void child_repair(env_t *env, bool keep_siblings)

@@ -1,14 +1,10 @@
-/* This file tells the linker, the launcher and the user where the library can work. */
+/* This file learns what the library is running on, and says so where it cannot work. */
 #include "base/log.h"
 #include "base/sys.h"
-#include "co_routine.h"
+#include "core/thread.h"
 
 #include <string.h>
 #include <sys/utsname.h>
-
-/* This section tells the launcher that a program has the static library in it. */
-__attribute__((section(".corun.library"), used, retain)) static const char library_mark[] =
-    CORUN_VERSION;
 
 /* A static link fails, since libc.a defines the hooks' names too. GNU ld first prints this line,
  * because only the start-up code of a static program refers to the symbol. */
@@ -26,4 +22,9 @@ __attribute__((constructor(101))) static void kernel_check(void)
         return;
     log_line("this program needs Linux 5.10 or later, not %s", system.release);
     sys(exit_group, 1);
+}
+
+__attribute__((constructor(101))) static void threads_library_look_for(void)
+{
+    threads_library_find();
 }

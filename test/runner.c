@@ -1,6 +1,8 @@
 #include "test/runner.h"
 
 #include <errno.h>
+#include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -27,6 +29,41 @@ void runner_add(const TTest *test, int runs)
     tcase_add_loop_test(one, test, 0, runs);
     suite_add_tcase(suite, one);
     run_count += runs;
+}
+
+struct call {
+    void (*body)(int);
+    int run;
+    sigset_t mask;
+};
+
+static void *call_make(void *argument)
+{
+    const struct call *call = argument;
+    pthread_sigmask(SIG_SETMASK, &call->mask, NULL);
+    call->body(call->run);
+    return NULL;
+}
+
+bool runner_uses_threads(void)
+{
+    return getenv("TEST_ON_A_THREAD");
+}
+
+void runner_call(void (*body)(int), int run)
+{
+    if (!runner_uses_threads()) {
+        body(run);
+        return;
+    }
+    /* The process's signals must reach the test's thread. */
+    struct call call = {.body = body, .run = run};
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &call.mask);
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, call_make, &call) || pthread_join(thread, NULL))
+        ck_abort_msg("The test got no thread");
 }
 
 void skip_unless(bool condition, const char *need)

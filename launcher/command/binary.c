@@ -8,8 +8,6 @@
 #include <unistd.h>
 
 const char binary_is_damaged[] = "is a damaged ELF file, or one that is no program";
-const char binary_has_libcorun[] =
-    "is linked with libcorun and runs its own coroutines; start it without corun";
 
 struct binary {
     int fd;
@@ -42,29 +40,12 @@ static bool read_section(struct binary *binary, size_t index, Elf64_Shdr *sectio
            read_entry(binary, binary->header.e_shoff, index, section, sizeof *section);
 }
 
-static bool read_dynamic(struct binary *binary, const Elf64_Phdr *table, size_t index,
-                         Elf64_Dyn *entry)
-{
-    return index < table->p_filesz / sizeof *entry &&
-           read_entry(binary, table->p_offset, index, entry, sizeof *entry) &&
-           entry->d_tag != DT_NULL;
-}
-
 static bool find_segment(struct binary *binary, Elf64_Word type, Elf64_Phdr *segment)
 {
     for (size_t i = 0; read_segment(binary, i, segment); i++)
         if (segment->p_type == type)
             return true;
     return false;
-}
-
-static Elf64_Off offset_of_address(struct binary *binary, Elf64_Addr address)
-{
-    Elf64_Phdr segment;
-    for (size_t i = 0; read_segment(binary, i, &segment); i++)
-        if (segment.p_type == PT_LOAD && address - segment.p_vaddr < segment.p_filesz)
-            return segment.p_offset + (address - segment.p_vaddr);
-    return 0;
 }
 
 static bool has_section(struct binary *binary, const char *name)
@@ -74,23 +55,6 @@ static bool has_section(struct binary *binary, const char *name)
         return false;
     for (size_t i = 0; read_section(binary, i, &section); i++)
         if (strcmp(read_string(binary, names.sh_offset + section.sh_name), name) == 0)
-            return true;
-    return false;
-}
-
-static bool needs_library(struct binary *binary, const char *prefix)
-{
-    Elf64_Phdr table;
-    Elf64_Dyn entry;
-    Elf64_Off strings = 0;
-    if (!find_segment(binary, PT_DYNAMIC, &table))
-        return false;
-    for (size_t i = 0; read_dynamic(binary, &table, i, &entry); i++)
-        if (entry.d_tag == DT_STRTAB)
-            strings = offset_of_address(binary, entry.d_un.d_ptr);
-    for (size_t i = 0; strings && read_dynamic(binary, &table, i, &entry); i++)
-        if (entry.d_tag == DT_NEEDED &&
-            strncmp(read_string(binary, strings + entry.d_un.d_val), prefix, strlen(prefix)) == 0)
             return true;
     return false;
 }
@@ -117,7 +81,5 @@ const char *binary_obstacle(int fd)
         return "is statically linked, so no library can be preloaded into it";
     if (strcmp(basename(read_string(&binary, segment.p_offset)), "ld-linux-x86-64.so.2") != 0)
         return "uses a loader that is not glibc's";
-    if (needs_library(&binary, "libcorun.so.") || has_section(&binary, ".corun.library"))
-        return binary_has_libcorun;
     return NULL;
 }

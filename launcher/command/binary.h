@@ -5,7 +5,7 @@
 /* Returns the rest of a sentence that begins "it", or NULL if nothing stands in the way. */
 const char *binary_obstacle(int fd);
 
-/* With either of these obstacles the program must not be run at all. */
-extern const char binary_is_damaged[], binary_has_libcorun[];
+/* With this obstacle the program must not be run at all. */
+extern const char binary_is_damaged[];
 
 #endif

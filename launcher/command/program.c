@@ -97,7 +97,7 @@ const char *program_obstacle(const char *path)
         bool readable = fd >= 0 && read(fd, head, HEAD_SIZE) >= 0;
         if (!readable || memcmp(head, ELFMAG, SELFMAG) == 0) {
             const char *obstacle = readable ? binary_obstacle(fd) : NULL;
-            if (obstacle == binary_has_libcorun || obstacle == binary_is_damaged)
+            if (obstacle == binary_is_damaged)
                 errx(STATUS_REFUSED, "cannot run %s: %s", path, sentence(obstacle, path, file));
             if (fd >= 0)
                 close(fd);

@@ -36,7 +36,8 @@ static NOINLINE bool is_best_made_alone(int fd)
 {
     const struct fd_entry *entry = fd_find(fd);
     enum kind kind = kind_of(entry);
-    return carrier_self->bound || kind >= KIND_FILE || (!kind && fd == thread_self->last_opened);
+    return !io_parks() || (!thread_is_limited() &&
+                           (kind >= KIND_FILE || (!kind && fd == thread_self->last_opened)));
 }
 
 INLINE bool is_made_alone(const struct sys_call *call)
@@ -79,7 +80,7 @@ static long write_call(struct sys_call *call)
 static long recvfrom_call(struct sys_call *call)
 {
     const long *arg = call->arg;
-    if (unlikely(carrier_self->bound))
+    if (unlikely(!io_parks()))
         return io_call(call);
     return io_recvfrom((int)arg[0], (void *)arg[1], arg[2], (int)arg[3], (void *)arg[4],
                        (void *)arg[5]);
@@ -88,14 +89,14 @@ static long recvfrom_call(struct sys_call *call)
 static long sendto_call(struct sys_call *call)
 {
     const long *arg = call->arg;
-    if (unlikely(carrier_self->bound))
+    if (unlikely(!io_parks()))
         return io_call(call);
     return io_sendto((int)arg[0], (void *)arg[1], arg[2], (int)arg[3], (void *)arg[4], arg[5]);
 }
 
 static long sendmsg_call(struct sys_call *call)
 {
-    if (unlikely(carrier_self->bound))
+    if (unlikely(!io_parks()))
         return io_call(call);
     return io_sendmsg((int)call->arg[0], (void *)call->arg[1], (int)call->arg[2]);
 }

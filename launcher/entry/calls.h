@@ -4,7 +4,8 @@
 #define LAUNCHER_ENTRY_CALLS_H
 
 #include "io/io.h"
-#include "launcher/thread/handler.h"
+#include "launcher/entry/limits.h"
+#include "launcher/thread/thread.h"
 
 enum { CALL_LIMIT = 512 };
 
@@ -16,7 +17,9 @@ INLINE long call_perform(long number, greg_t *registers)
 {
     struct program_call made = {call_in(number, registers), registers};
     call_handler *handler = (unsigned)number < CALL_LIMIT ? call_handlers[(unsigned)number] : NULL;
-    return handler ? handler(&made.call) : io_call(&made.call);
+    if (!handler)
+        handler = (call_handler *)io_call;
+    return unlikely(thread_client) ? call_within_limits(handler, &made.call) : handler(&made.call);
 }
 
 /* Returns whether all that the trampoline's call needs is to make `direct`, which cannot wait. */

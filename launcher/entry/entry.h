@@ -10,6 +10,8 @@
 /* A stub clears entry_outside and jumps here, with rcx the address after the syscall instruction.
  */
 void entry_trampoline(void);
+/* This is the stub of libcorun's system calls: see core/threads_library.h. */
+void entry_gate(void);
 /* The stubs of a dissolved process jump here instead. */
 void entry_trampoline_native(void);
 /* Makes the trampoline's call. Returns the new entry_outside, which stays clear while the call

@@ -138,11 +138,19 @@ static void disarm(void)
     armed = false;
 }
 
+void start_now(void)
+{
+    start_explain();
+    if (!armed)
+        return;
+    disarm();
+    activate();
+}
+
 static int first_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*fn)(void *),
                         void *arg)
 {
-    disarm();
-    activate();
+    start_now();
     return libc_create(thread, attributes, fn, arg);
 }
 
@@ -243,10 +251,8 @@ static void start(int argc, char **argv, char **environment)
     if (!unsaid_obstacle && !arm())
         unsaid_obstacle = "it is forbidden to change its code";
     stats.wanted = !unsaid_obstacle && setting(environment, "CORUN_STATS=") == sys(getpid, 0);
-    if (stats.wanted) {
-        disarm();
-        activate();
-    }
+    if (stats.wanted)
+        start_now();
 }
 
 /* Not the constructor attribute: with -flto, gcc calls those from a wrapper that drops arguments.

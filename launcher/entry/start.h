@@ -6,6 +6,9 @@
 /* The child of a fork calls this once the kernel has its state back. */
 void start_over(void);
 
+/* Ends the dormancy of a process that has one thread, if it is dormant. */
+void start_now(void);
+
 /* This is dissolve_join's last step. */
 void start_after_dissolving(const char *reason);
 

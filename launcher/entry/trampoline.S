@@ -14,8 +14,8 @@
 #define XSAVE_AREA (8 * (ENTRY_NUMBER + 1))
 #define FRAME (RED_ZONE + 8 * (ENTRY_NUMBER + 2))
 
-/* A system call preserves the red zone and the vector registers. Only sites in libc lead here, so
- * the trampoline saves the SSE registers and those that libc_vectors names. */
+/* A system call preserves the red zone and the vector registers. Only libc and entry_gate lead here,
+ * so the trampoline saves the SSE registers and those that libc_vectors names. */
 FUNCTION(entry_trampoline)
     .cfi_def_cfa %rsp, 0
     .cfi_register %rip, %rcx
@@ -158,6 +158,17 @@ LABEL(entry_trampoline_finished)
     xrstor64 (%rcx)
     jmp .Lreturn
 END(entry_trampoline)
+
+FUNCTION(entry_gate)
+    mov entry_outside@gottpoff(%rip), %r11
+    cmpb $0, %fs:(%r11)
+    je 1f
+    lea 2f(%rip), %rcx
+    movb $0, %fs:(%r11)
+    jmp entry_trampoline
+1:  syscall
+2:  ret
+END(entry_gate)
 
 /* The kernel stacks the frames of signals that come together, so a handler can be interrupted before
  * its first instruction. entry_on_signal finishes this one's work if it finds it so. */

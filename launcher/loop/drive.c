@@ -420,7 +420,7 @@ void carrier_drive(void *unused)
         else
             break;
     }
-    if (self->loop) {
+    if (self->loop || self->env->loop.poller) {
         loop_end(self->env);
         self->env->holder = LOCK_UNBIASED;
     }

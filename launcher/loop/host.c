@@ -2,6 +2,8 @@
 
 #include "base/linux.h"
 #include "io/blocking.h"
+#include "io/interrupt.h"
+#include "io/trial.h"
 #include "launcher/loop/drive.h"
 #include "launcher/signal/signal.h"
 
@@ -26,19 +28,39 @@ static bool has_news(void)
     return thread_has_signal(thread_self) || load_relaxed(&carrier_self->has_caught);
 }
 
-static long call_interruptibly(const struct sys_call *call)
+/* Starts a timer for when the thread's limits should break off a call. Returns its id, or -1. */
+static int limit_timer_start(const routine_t *co)
 {
+    unsigned alerts = load_ordered(&co->alerts);
+    if (!(alerts & (ALERT_CANCEL | ALERT_DEADLINE)))
+        return -1;
+    int64_t left = alerts & ALERT_CANCEL ? 0 : deadline_left(co->wait->deadline);
+    /* A call that need not wait gets the time to finish. */
+    return interrupt_timer_start(max_of(left, FIRST_PATIENCE));
+}
+
+static long call_interruptibly(const struct sys_call *call, bool is_limited)
+{
+    const routine_t *co = thread_self->co;
     for (;;) {
         sys_interrupted = 0;
         compiler_fence();
         if (has_news())
             return -ENTRY_RESTART_ALWAYS;
+        int timer = unlikely(is_limited) ? limit_timer_start(co) : -1;
         long result = sys_gate_unless(call, &sys_interrupted);
+        if (unlikely(timer >= 0))
+            sys(timer_delete, timer);
         if (likely(result != -ERESTART && result != -EINTR) || !sys_interrupted)
             return result;
         /* A call that has not begun is not interrupted: the signal simply comes before it. */
-        if (has_news() && (result == -EINTR || sys_interrupted & INTERRUPTED_IN_KERNEL))
+        if (result != -EINTR && !(sys_interrupted & INTERRUPTED_IN_KERNEL))
+            continue;
+        int error = is_limited ? wait_check(co) : 0;
+        if (has_news())
             return result;
+        if (error)
+            return -error;
     }
 }
 
@@ -80,6 +102,8 @@ static long call_for_thread(const struct sys_call *call, bool is_sure_to_block)
     signal_set stops = unlikely(is_subject_to_job_control(call)) && !carrier_self->bound
                            ? JOB_CONTROL & ~thread_self->mask
                            : 0;
+    /* Opening one end of a FIFO waits for the other. */
+    bool is_limited = thread_is_limited() && (is_sure_to_block || call->number == SYS_openat);
     if (!is_sure_to_block) {
         runtime_leave();
     } else if (!runtime_leave_for_long() && call->number == SYS_futex) {
@@ -88,7 +112,7 @@ static long call_for_thread(const struct sys_call *call, bool is_sure_to_block)
     }
     if (stops)
         sys(rt_sigprocmask, SIG_UNBLOCK, &stops, NULL, sizeof stops);
-    long result = call_interruptibly(call);
+    long result = call_interruptibly(call, is_limited);
     if (stops)
         sys(rt_sigprocmask, SIG_BLOCK, &stops, NULL, sizeof stops);
     runtime_enter();

@@ -132,5 +132,7 @@ void dissolve_join(void (*finish)(const char *reason))
         barrier_open();
     }
     env_of_thread = NULL;
+    if (thread_client)
+        thread_client->on_release();
     mask_replace(mask, NULL);
 }

@@ -91,10 +91,9 @@ static struct thread *taker_for(signal_set signals)
     return NULL;
 }
 
-/* Interrupts `thread`, which may be NULL, if it has a signal. This releases threads.lock. */
-static void interrupt(struct thread *thread)
+void thread_interrupt(struct thread *thread)
 {
-    routine_t *co = thread && route_alert(thread) && thread != thread_self ? thread->co : NULL;
+    routine_t *co = thread && thread != thread_self ? thread->co : NULL;
     uint64_t id = co ? routine_id(co) : 0;
     struct carrier *running_on = co ? load_ordered(&thread->carrier) : NULL;
     spin_drop(&threads.lock);
@@ -104,6 +103,12 @@ static void interrupt(struct thread *thread)
         spin_pause(&tries);
     if (running_on)
         carrier_poke(running_on);
+}
+
+/* Interrupts `thread`, which may be NULL, if it has a signal. This releases threads.lock. */
+static void interrupt(struct thread *thread)
+{
+    thread_interrupt(thread && route_alert(thread) ? thread : NULL);
 }
 
 void thread_summon(struct thread *thread)

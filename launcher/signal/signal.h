@@ -60,6 +60,8 @@ void signals_unlock(void);
 
 /* Interrupts the thread as a signal would, until it answers. This releases threads.lock. */
 void thread_summon(struct thread *thread);
+/* Makes the thread, which may be NULL, heed its alerts wherever it waits. Releases threads.lock. */
+void thread_interrupt(struct thread *thread);
 void signals_answer_summons(void);
 
 /* Returns whether the caller or another thread leaves the signal unblocked. */

@@ -8,6 +8,7 @@ enum { MAX_THREADS = 1 << 22 };
 
 struct threads threads;
 THREAD_LOCAL struct thread *thread_self;
+THREAD_LOCAL const struct thread_client *thread_client;
 THREAD_LOCAL bool entry_outside;
 THREAD_LOCAL int entry_attention;
 THREAD_LOCAL struct entry_room entry_room;

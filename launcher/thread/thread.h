@@ -4,6 +4,7 @@
 
 #include "base/sys.h"
 #include "core/routine.h"
+#include "core/threads_library.h"
 #include "launcher/thread/boundary.h"
 #include "launcher/thread/stack.h"
 #include "launcher/thread/tls.h"
@@ -69,6 +70,15 @@ extern INTERNAL struct threads {
 
 /* This is NULL on a carrier's own stack, and while the process has no coroutines. */
 extern INTERNAL THREAD_LOCAL struct thread *thread_self;
+
+/* This is set once libcorun has given the calling thread a task id or a deadline. */
+extern INTERNAL THREAD_LOCAL const struct thread_client *thread_client;
+
+/* Whether cancellation and a deadline apply to the system call that the thread is making. */
+INLINE bool thread_is_limited(void)
+{
+    return unlikely(thread_client) && !thread_self->co->shielded;
+}
 
 /* Ids are invented, above any real one. */
 enum { THREAD_ID_FIRST = 1 << 22, THREAD_ID_LIMIT = 1 << 28 };

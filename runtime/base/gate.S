@@ -20,8 +20,12 @@ FUNCTION(sys_gate)
 LABEL(sys_gate_begin)
     mov %rcx, %r10
     mov 8(%rsp), %rax
+    mov sys_detour(%rip), %r11
+    test %r11, %r11
+    jnz 1f
     syscall
     ret
+1:  jmp *%r11
 END(sys_gate)
 
 FUNCTION(sys_gate_unless)

@@ -13,10 +13,16 @@ extern INTERNAL struct real_symbol *__start_corun_real[], *__stop_corun_real[];
 COLD void *real_resolve(struct real_symbol *symbol)
 {
     /* The store keeps dlsym from being a tail call: RTLD_NEXT goes by the return address. */
-    void *address =
+    void *address = dlsym(RTLD_NEXT, symbol->name);
+    void *exact =
         symbol->version && dlvsym ? dlvsym(RTLD_NEXT, symbol->name, symbol->version) : NULL;
-    if (!address)
-        address = dlsym(RTLD_NEXT, symbol->name);
+    /* dlvsym passes over an interposer whose symbols have no versions. */
+    if (exact) {
+        struct object in_libc = object_libc();
+        if (!object_contains(&in_libc, (uintptr_t)exact) ||
+            object_contains(&in_libc, (uintptr_t)address))
+            address = exact;
+    }
     if (!address) {
         /* libc came before us, as when only a library that the program uses links with corun. */
         void *handle = dlopen("libc.so.6", RTLD_LAZY | RTLD_NOLOAD);

@@ -9,6 +9,7 @@
 extern INTERNAL const char sys_gate_test[], sys_gate_done[], sys_gate_refuse[];
 
 THREAD_LOCAL int sys_interrupted;
+__attribute__((used)) void (*sys_detour)(void);
 
 NO_TSAN void sys_interrupt(void *signal_context)
 {

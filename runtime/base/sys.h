@@ -15,6 +15,8 @@ struct sys_call {
 };
 
 long sys_gate(long a, long b, long c, long d, long e, long f, long number);
+/* If this is set, sys_gate jumps to it with its registers ready for the call. x86-64 only. */
+extern INTERNAL void (*sys_detour)(void);
 
 /* Makes the call unless *stop is set, which gives -ERESTART. A signal handler that sets *stop and
  * calls sys_interrupt closes the gap between the test and the call. */

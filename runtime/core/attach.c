@@ -53,6 +53,7 @@ static void env_detach(void *arg)
     routine_t *self = env->current = env->main;
     env->sched.driver = NULL;
     env->loop.depth = 0;
+    self->shielded = true;
     routine_withdraw(env, self);
     loop_collect_deferred(env);
     if (env->started || env->shares_tasks || env->sched.runnable.first ||
@@ -74,7 +75,9 @@ static void env_detach(void *arg)
         env_heir(env);
         return;
     }
-    table_free(env, self);
+    /* Whoever cancels the thread by its id holds this lock. */
+    spin_take(&self->joiner.lock.spin);
+    task_free(env, self);
     table_flush(env, 0);
     stack_cache_shrink(&env->stacks, 0);
     store_release(&env->post.in_use, false);

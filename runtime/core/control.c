@@ -1,6 +1,7 @@
 /* These are the public calls that set up, time or interrupt a coroutine. */
 #include "base/annotate.h"
 #include "core/specific.h"
+#include "core/thread.h"
 #include "core/wait.h"
 
 co_time_t co_now(void)
@@ -18,13 +19,25 @@ int co_sleep(co_time_t duration)
     return wait_timed_out(co, error) ? 0 : error;
 }
 
+co_task_t co_task_self(void)
+{
+    env_t *env = has_threads_library ? env_get() : env_peek();
+    routine_t *co = env ? env->current : NULL;
+    if (co && co == env->main && has_threads_library)
+        thread_enrol_as_task(co);
+    return co && co->flags & (ROUTINE_TASK | ROUTINE_THREAD) ? task_reveal_id(co) : 0;
+}
+
 int co_cancel(co_task_t id)
 {
     routine_t *co = task_lock(id);
     if (!co)
         return ESRCH;
     fetch_or(&co->alerts, ALERT_CANCEL);
+    int thread_id = thread_library_id(co);
     task_unlock(co);
+    if (thread_id)
+        threads_library.cancel(thread_id);
     return inbox_alert(env_peek(), co, id);
 }
 
@@ -50,6 +63,8 @@ int co_set_deadline(co_time_t deadline, co_time_t *previous)
     struct wait *wait = env ? wait_of(env->current) : NULL;
     if (!wait)
         return ENOMEM;
+    if (unlikely(has_threads_library) && env->current == env->main && deadline >= 0)
+        thread_enrol_as_task(env->main);
     uint8_t *alerts = &env->current->alerts;
     if (previous)
         *previous = load_relaxed(alerts) & ALERT_DEADLINE ? wait->deadline : CO_FOREVER;

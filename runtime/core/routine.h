@@ -29,6 +29,7 @@ enum {
     ROUTINE_MOVABLE = 8,
     ROUTINE_MEASURED = 16,
     ROUTINE_BORROWS_GUARD = 32, /* Its stack borrows a guard: see base/guard.h. */
+    ROUTINE_THREAD = 64,        /* This main coroutine has a task id: see core/thread.h. */
     /* With either of these, a switch to the coroutine must make its stack ready. */
     ROUTINE_SLOW_SWITCH = ROUTINE_SHARED | ROUTINE_BORROWS_GUARD,
 };

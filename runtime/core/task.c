@@ -69,7 +69,7 @@ inline routine_t *task_lock(co_task_t id)
     if (unlikely(!co || !routine_has_id(co, id)))
         return NULL;
     spin_take(&co->joiner.lock.spin);
-    if (likely(routine_has_id(co, id) && co->flags & ROUTINE_TASK))
+    if (likely(routine_has_id(co, id) && co->flags & (ROUTINE_TASK | ROUTINE_THREAD)))
         return co;
     task_unlock(co);
     return NULL;
@@ -135,10 +135,4 @@ uint64_t task_reveal_id(routine_t *co)
     if (load_relaxed(&co->detached) == TASK_ANONYMOUS)
         store_relaxed(&co->detached, TASK_DETACHED);
     return routine_id(co);
-}
-
-co_task_t co_task_self(void)
-{
-    routine_t *co = routine_peek();
-    return co && co->flags & ROUTINE_TASK ? task_reveal_id(co) : 0;
 }

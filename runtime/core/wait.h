@@ -158,7 +158,7 @@ int wait_begin(env_t *env, const char *what, int64_t deadline);
 /* Returns the error that the coroutine's alerts call for, or 0. */
 INLINE int alert_error(const routine_t *co)
 {
-    unsigned alerts = co->shielded ? 0 : load_ordered(&co->alerts);
+    unsigned alerts = load_ordered(&co->alerts) & ~(co->shielded ? ALERT_CANCEL : 0);
     return alerts & ALERT_CANCEL ? ECANCELED : alerts & ALERT_SIGNAL ? EINTR : 0;
 }
 

@@ -1,5 +1,6 @@
 #include "io/interrupt.h"
 
+#include "base/clock.h"
 #include "io/io.h"
 
 static struct action libc_action;
@@ -36,4 +37,16 @@ bool interrupt_thread(long thread_id)
     siginfo_t info = {.si_signo = SIGNAL_INTERRUPT, .si_code = SI_QUEUE};
     interrupt_prepare();
     return !sys(rt_tgsigqueueinfo, sys(getpid, 0), thread_id, SIGNAL_INTERRUPT, &info);
+}
+
+int interrupt_timer_start(int64_t delay)
+{
+    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGNAL_INTERRUPT};
+    event._sigev_un._tid = (int)sys(gettid, 0);
+    int timer;
+    if (sys(timer_create, CLOCK_MONOTONIC, &event, &timer))
+        return -1;
+    interrupt_prepare();
+    sys(timer_settime, timer, 0, &(struct itimerspec){.it_value = timespec_from_ns(delay)});
+    return timer;
 }

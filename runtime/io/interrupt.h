@@ -12,6 +12,10 @@ enum { SIGNAL_INTERRUPT = 33 };
  * signal cannot be queued just now. */
 bool interrupt_thread(long thread_id);
 
+/* Has the caller's kernel thread interrupted after `delay`. Returns the id for timer_delete, or -1
+ * if the kernel has no timer to give. */
+int interrupt_timer_start(int64_t delay);
+
 /* Installs the handler. Call it before each use of the signal, since libc installs its own when the
  * first thread is made. */
 void interrupt_prepare(void);

@@ -1,35 +1,44 @@
 #include "io/trial.h"
 
+#include "core/thread.h"
 #include "io/helper.h"
 #include "io/interrupt.h"
 #include "io/io.h"
+
+long call_under_timer(const struct sys_call *call, int64_t patience)
+{
+    long result = NO_TIMER;
+    if (threads_library.call_under_timer &&
+        threads_library.call_under_timer(call, patience, &result))
+        return result;
+    /* A handler of the program's could take the interruption in the call's place, or jump away from
+     * the timer. */
+    signal_set mask = 0;
+    if (!handlers_are_deferred())
+        mask_replace(~SIGNAL_BIT(SIGNAL_INTERRUPT), &mask);
+    sys_interrupted = 0;
+    int timer = interrupt_timer_start(patience);
+    if (timer >= 0) {
+        result = HOST_BRIEFLY(sys_gate_unless(call, &sys_interrupted));
+        /* A signal that it has sent arrives on the way out of this call, and so disturbs no other.
+         */
+        sys(timer_delete, timer);
+    }
+    if (!handlers_are_deferred())
+        mask_replace(mask, NULL);
+    return result == -EINTR ? -ERESTART : result;
+}
 
 long call_briefly(const struct sys_call *call, int vector_count, int64_t patience)
 {
     /* A call that should not block needs no timer where blocking holds up nobody else. */
     if (calls_may_block() && patience >= FIRST_PATIENCE)
         return host_make(call);
-    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGNAL_INTERRUPT};
-    event._sigev_un._tid = (int)sys(gettid, 0);
-    int timer;
-    if (sys(timer_create, CLOCK_MONOTONIC, &event, &timer))
-        return vector_count == NO_HELPER
-                   ? -ERESTART
-                   : helper_call(LANE_ENDLESS, "descriptor", call, vector_count);
-    /* A handler of the program's could take the interruption in the call's place, or jump away from
-     * the timer. */
-    signal_set mask = 0;
-    if (!handlers_are_deferred())
-        mask_replace(~SIGNAL_BIT(SIGNAL_INTERRUPT), &mask);
-    interrupt_prepare();
-    sys_interrupted = 0;
-    sys(timer_settime, timer, 0, &(struct itimerspec){.it_value = timespec_from_ns(patience)});
-    long result = HOST_BRIEFLY(sys_gate_unless(call, &sys_interrupted));
-    /* A signal that it has sent arrives on the way out of this call, and so disturbs no other. */
-    sys(timer_delete, timer);
-    if (!handlers_are_deferred())
-        mask_replace(mask, NULL);
-    return result == -EINTR ? -ERESTART : result;
+    long result = call_under_timer(call, patience);
+    if (result != NO_TIMER)
+        return result;
+    return vector_count == NO_HELPER ? -ERESTART
+                                     : helper_call(LANE_ENDLESS, "descriptor", call, vector_count);
 }
 
 static long times_slept(void)

@@ -23,6 +23,10 @@
 enum { NO_HELPER = -1 };
 long call_briefly(const struct sys_call *call, int vector_count, int64_t patience);
 
+/* This is call_briefly with no way but the timer. No system call gives NO_TIMER. */
+enum { NO_TIMER = -4096 };
+long call_under_timer(const struct sys_call *call, int64_t patience);
+
 /* This is like call_briefly, but gives -ERESTART only once the call has been seen to sleep. */
 long call_on_trial(const struct sys_call *call, int vector_count);
 

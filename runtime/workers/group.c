@@ -3,6 +3,7 @@
 #include "base/kthread.h"
 #include "base/real.h"
 #include "core/overflow.h"
+#include "core/thread.h"
 #include "core/wait.h"
 #include "sync/address.h"
 #include "workers/worker.h"
@@ -67,6 +68,8 @@ static void *worker_main(void *arg)
 {
     struct worker *worker = arg;
     co_workers_t *group = worker->group;
+    if (threads_library.bind)
+        threads_library.bind();
     env_t *env = env_get();
     if (env && overflow_watch(env))
         worker_attach(worker, env);

@@ -30,7 +30,7 @@ static stCoRoutine_t *seen_self;
 static void *see_self(void *unused)
 {
     seen_self = co_self();
-    EXPECT_EQ(co_task_self(), 0);
+    EXPECT(!co_task_self() || runner_uses_threads());
     return unused;
 }
 

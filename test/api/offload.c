@@ -79,6 +79,7 @@ STACK_TEST(an_offload_may_not_point_into_a_shared_stack)
 
 NATIVE_TEST(helpers_start_on_demand)
 {
+    skip_unless(!runner_uses_threads(), "a process whose threads are the kernel's");
     EXPECT_OK(join(spawn(NULL, sleep_usec, AS_POINTER(100))));
     EXPECT_EQ(process_status("Threads"), 1);
     EXPECT_OK(co_offload(return_arg, NULL, NULL));

@@ -160,6 +160,7 @@ static void run_until_switches(uint64_t count)
 
 NATIVE_TEST_LOOP(waiting_needs_no_more_memory_as_time_goes_on, 2)
 {
+    skip_unless(!runner_uses_threads(), "a process whose threads are the kernel's");
     chan = co_chan_alloc(sizeof(long), 0);
     mutex = co_mutex_alloc();
     co_task_t tasks[] = {spawn(STACKS, trade, chan), spawn(STACKS, trade, NULL)};

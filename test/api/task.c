@@ -53,7 +53,7 @@ static void *know_oneself(void *id)
 TEST(a_task_has_hooks_on_knows_its_id_and_cannot_join_itself)
 {
     co_task_t task = spawn(NULL, know_oneself, &task);
-    EXPECT(task && !co_task_self());
+    EXPECT(task && !co_task_self() == !runner_uses_threads());
     settle();
     EXPECT_EQ(join(task), &task);
 }

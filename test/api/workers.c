@@ -272,6 +272,7 @@ TEST(tasks_on_a_shared_stack_stay_with_its_worker)
 
 NATIVE_TEST(a_group_that_cannot_start_leaves_nothing_behind)
 {
+    skip_unless(!runner_uses_threads(), "a process whose threads are the kernel's");
     EXPECT_OK(co_workers_destroy(start_workers(2)));
     int descriptors = open_descriptors();
     limit_growth(64 * MIB);

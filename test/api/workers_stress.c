@@ -58,7 +58,7 @@ static void *wander(void *number)
 {
     int home = co_worker_self(), mark = 1000 + (int)AS_NUMBER(number);
     co_task_t self = co_task_self();
-    if (self && flags == CO_PINNED)
+    if (home >= 0 && flags == CO_PINNED)
         EXPECT_EQ(home, AS_NUMBER(number) % worker_count);
     swap_errno(mark);
     for (int turn = 0; turn < scaled(4000); turn++) {

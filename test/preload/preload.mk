@@ -33,7 +33,7 @@ $(PRELOAD_TEST)-corun: $(call test_objects,preload/corun) $(PRELOAD_SUPPORT) \
 	| $(addprefix $(PRELOAD_PROGRAMS)/,census confined crowd guarded)
 $(PRELOAD_TEST)-launcher: $(call test_objects,preload/launcher) $(PRELOAD_SUPPORT) \
 	$(call objects,launcher/command/machine.c) | $(addprefix $(PRELOAD_PROGRAMS)/,plugin.so \
-	confined empty empty-static empty-static-pie empty-musl empty-libcorun)
+	confined empty empty-static empty-static-pie empty-musl)
 $(PRELOAD_TEST) $(PRELOAD_TEST)-corun $(PRELOAD_TEST)-launcher:
 	@mkdir -p $(@D)
 	$(CXX) $(CXXFLAGS) $(LDFLAGS) $^ $(CHECK_LIBS) -lm -pthread -o $@
@@ -43,18 +43,14 @@ PROGRAM_CC = mkdir -p $(@D) && $(CC) -O2 -g $(BASE_FLAGS) $< -o $@
 LINK_AS_static := -static
 LINK_AS_static-pie := -fPIE -static-pie
 LINK_AS_musl := -Wl,--dynamic-linker=/lib/ld-musl-x86_64.so.1
-LINK_AS_libcorun := -Wl,--no-as-needed $(PRELOAD_PROGRAMS)/named-libcorun.so
 
 $(addprefix $(PRELOAD_PROGRAMS)/,census confined crowd empty guarded signal_state): \
 		$(PRELOAD_PROGRAMS)/%: test/preload/programs/%.c
 	$(PROGRAM_CC)
 
-$(addprefix $(PRELOAD_PROGRAMS)/empty-,static static-pie musl libcorun): \
-		$(PRELOAD_PROGRAMS)/empty-%: test/preload/programs/empty.c $(PRELOAD_PROGRAMS)/named-libcorun.so
+$(addprefix $(PRELOAD_PROGRAMS)/empty-,static static-pie musl): \
+		$(PRELOAD_PROGRAMS)/empty-%: test/preload/programs/empty.c
 	$(PROGRAM_CC) $(LINK_AS_$*)
 
 $(PRELOAD_PROGRAMS)/plugin.so: test/preload/programs/plugin.c
 	$(PROGRAM_CC) -fPIC -shared
-
-$(PRELOAD_PROGRAMS)/named-libcorun.so: test/preload/programs/plugin.c
-	$(PROGRAM_CC) -fPIC -shared -Wl,-soname,$(SONAME)

@@ -31,12 +31,6 @@ TEST(go_programs_run_on_kernel_threads)
     expect(ADD_SECTION(".go.buildinfo") RUNS, 0, "Go program");
 }
 
-TEST(programs_linked_with_libcorun_are_refused)
-{
-    expect("corun \"$PROGRAMS/empty-libcorun\"", 126, "linked with libcorun");
-    expect(ADD_SECTION(".corun.library") RUNS, 126, "linked with libcorun");
-}
-
 TEST(damaged_programs_are_refused)
 {
     expect("truncate -s 20 empty; " RUNS, 126, "damaged");

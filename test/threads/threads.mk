@@ -1,0 +1,36 @@
+# Threads that use the API: linked with corun-threads, under the launcher with either library, and
+# where threads cannot be coroutines. The API's own suite also runs with each test on such a thread.
+
+THREADS_TEST := $(BUILD)/test/threads
+THREADS_TEST_OBJECTS := $(call test_objects,threads) \
+	$(call objects,test/api/support.c test/api/support_process.c)
+
+$(THREADS_TEST)-linked: THREADS_TEST_LIBRARY = $(LINK_THREADS)
+$(THREADS_TEST)-static: THREADS_TEST_LIBRARY = $(LINK_STATIC)
+$(THREADS_TEST)-linked $(THREADS_TEST)-static: $(THREADS_TEST_OBJECTS) $(STATIC) $(THREADS)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) $(THREADS_TEST_OBJECTS) $(THREADS_TEST_LIBRARY) $(CHECK_LIBS) -o $@
+
+.PHONY: test-threads-linked test-threads-launched test-threads-native test-threads-api \
+	test-threads-hooks
+QUICK_TESTS += test-threads-linked
+ifeq ($(ARCH),x86_64)
+QUICK_TESTS += test-threads-launched test-threads-native test-threads-api
+SLOW_TESTS += test-threads-hooks
+endif
+
+test-threads-linked: $(THREADS_TEST)-linked
+	RUN='$(RUN)' $(RUN) $<
+
+test-threads-launched: $(THREADS_TEST)-static $(LAUNCHER)
+	$(LAUNCHER) -j 2 $<
+
+test-threads-native: $(THREADS_TEST)-linked $(BUILD)/test/preload-programs/confined
+	$(word 2,$^) no-dispatch $< 2>$(THREADS_TEST)-native.log
+	grep -q 'runs on kernel threads' $(THREADS_TEST)-native.log
+
+test-threads-api: $(BUILD)/test/api-shared $(LAUNCHER) $(PRELOAD)
+	TEST_ON_A_THREAD=1 $(LAUNCHER) $<
+
+test-threads-hooks: $(BUILD)/test/hooks-static $(LAUNCHER) $(PRELOAD)
+	TEST_ON_A_THREAD=1 $(LAUNCHER) $<
