@@ -19,7 +19,7 @@
 
 bool call_is_direct(const greg_t *registers, struct sys_call *direct)
 {
-    if (unlikely(!thread_self))
+    if (!io_is_plain_transfer(registers[ENTRY_NUMBER]) || unlikely(!thread_self))
         return false;
     runtime_enter();
     *direct = call_in(registers[ENTRY_NUMBER], registers);

@@ -325,6 +325,18 @@ struct loop *loop_for_child(const struct thread *parent)
     return carrier_self->loop ? carrier_self->loop : parent->home;
 }
 
+/* The caller holds loops.lock. Counting the CPUs reads files, and a saturated loop asks often. */
+static int loops_allowed(void)
+{
+    static int count;
+    static int64_t stale_at;
+    if (deadline_passed(stale_at)) {
+        count = cpus_usable();
+        stale_at = deadline_after(SECOND);
+    }
+    return min_of(count, LOOPS_MAX);
+}
+
 /* Returns a loop that is at most half busy, which it starts if it must and may; or NULL. */
 static struct loop *loop_with_room(const struct loop *busy)
 {
@@ -333,8 +345,8 @@ static struct loop *loop_with_room(const struct loop *busy)
     for (struct loop *loop = loops.all; loop < loops.all + loops.count; loop++)
         if (loop != busy && load_relaxed(&loop->load) < (best ? best->load : FULL_LOAD / 2))
             best = loop;
-    if (!best && !loops.fixed_count && !loops.closing &&
-        loops.count < min_of(cpus_usable(), LOOPS_MAX) && !loop_start())
+    if (!best && !loops.fixed_count && !loops.closing && loops.count < loops_allowed() &&
+        !loop_start())
         best = &loops.all[loops.count - 1];
     if (best) {
         /* It counts as busy, so that the monitor does not drain it before it has begun. */

@@ -24,7 +24,8 @@ struct loop {
     struct sighting {
         const struct carrier *carrier;
         uint64_t switches, idle_spells, switches_at_tick;
-        int64_t at, running_since, cpu_time;
+        int64_t at, cpu_time;
+        int64_t running_since, cpu_time_then; /* The present thread was first seen then. */
         int backlog; /* So many ticks in a row have found threads in its run queue. */
     } seen;
 } __attribute__((aligned(64)));

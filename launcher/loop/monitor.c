@@ -5,6 +5,10 @@
 #include "launcher/signal/signal.h"
 
 #define TICK MILLISECOND
+/* Each look costs a loop on the same core two context switches. So for each such stretch without a
+ * take-over, the looks come a tick further apart, up to LONGEST_INTERVAL. */
+#define CALM_STRETCH (100 * MILLISECOND)
+#define LONGEST_INTERVAL (4 * TICK)
 /* After a take-over the monitor looks again this soon, since more such threads may be queued. The
  * interval then doubles until it is a tick again. */
 #define SHORTEST_INTERVAL (50 * MICROSECOND)
@@ -29,8 +33,10 @@ static bool loop_inspect(struct loop *loop, int64_t now, int64_t interval)
     seen->cpu_time = carrier_cpu_time(carrier);
     store_relaxed(&carrier->charge_due, true);
     bool stayed_busy = last.carrier == carrier && last.idle_spells == seen->idle_spells;
-    if (!stayed_busy || last.switches != seen->switches)
+    if (!stayed_busy || last.switches != seen->switches) {
         seen->running_since = now;
+        seen->cpu_time_then = seen->cpu_time;
+    }
 
     /* A busy carrier that uses little CPU time is blocked in the kernel, by one thread or many. */
     int64_t elapsed = now - last.at, run = now - seen->running_since;
@@ -39,7 +45,7 @@ static bool loop_inspect(struct loop *loop, int64_t now, int64_t interval)
                    load_relaxed(&carrier->state) == CARRIER_AWAY;
     if (!blocked && run < max_of(interval, SHORTEST_RUN))
         return false;
-    store_relaxed(&carrier->solo_since, seen->cpu_time - (blocked ? 0 : run));
+    store_relaxed(&carrier->solo_since, blocked ? seen->cpu_time : seen->cpu_time_then);
     return loop_relieve(loop, seen->switches);
 }
 
@@ -47,8 +53,8 @@ static void load_sample(struct loop *loop, int64_t elapsed)
 {
     bool busy = !load_relaxed(&loop->idle);
     int load = load_relaxed(&loop->load);
-    /* Of more than one tick, the monitor has slept through the rest, and so has every loop. */
-    for (int64_t left = elapsed - 2 * TICK; left > 0 && load; left -= TICK)
+    /* Of more than one interval, the monitor has slept through the rest, and so has every loop. */
+    for (int64_t left = elapsed - 2 * LONGEST_INTERVAL; left > 0 && load; left -= TICK)
         load = load * (LOAD_TICKS - 1) / LOAD_TICKS;
     store_relaxed(&loop->load, (load * (LOAD_TICKS - 1) + busy * FULL_LOAD) / LOAD_TICKS);
 
@@ -97,7 +103,7 @@ static void monitor_sleep(int64_t until)
 
 void monitor_run(void *unused)
 {
-    int64_t interval = TICK, balanced_at = clock_now();
+    int64_t interval = TICK, balanced_at = clock_now(), hit_at = balanced_at;
     carrier_collect_leaver();
     while (!load_ordered(&loops.closing)) {
         bool asked = carrier_take_question();
@@ -111,7 +117,9 @@ void monitor_run(void *unused)
         bool hit = false;
         for (int i = 0; i < count; i++)
             hit |= loop_inspect(&loops.all[i], now, interval);
-        interval = hit ? SHORTEST_INTERVAL : min_of(2 * interval, TICK);
+        hit_at = hit ? now : hit_at;
+        int64_t longest = min_of(TICK + (now - hit_at) / CALM_STRETCH * TICK, LONGEST_INTERVAL);
+        interval = hit ? SHORTEST_INTERVAL : min_of(2 * interval, longest);
         if (now - balanced_at >= TICK) {
             loops_balance(count, now - balanced_at);
             balanced_at = now;

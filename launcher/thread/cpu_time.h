@@ -1,5 +1,5 @@
 /* Each thread's CPU time. Reading a clock at every switch is dear, so until the program first asks,
- * a carrier's time is charged about every millisecond to the thread that is running then. */
+ * a carrier's time is charged every few milliseconds to the thread that is running then. */
 #ifndef LAUNCHER_THREAD_CPU_TIME_H
 #define LAUNCHER_THREAD_CPU_TIME_H
 

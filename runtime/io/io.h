@@ -62,6 +62,13 @@ long io_sendmsg(int fd, const struct msghdr *message, int flags);
  * make. Should that give -ENOTSOCK, the original must be made as usual. */
 bool io_call_directly(struct sys_call *call);
 
+/* Only these calls may be given to io_call_directly. */
+INLINE bool io_is_plain_transfer(long number)
+{
+    return number == SYS_read || number == SYS_write || number == SYS_recvfrom ||
+           number == SYS_sendto;
+}
+
 /* These are in io/batch.c. */
 long io_recvmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags,
                  struct timespec *timeout);

@@ -125,8 +125,8 @@ long io_write(int fd, const void *buffer, size_t size)
 bool io_call_directly(struct sys_call *call)
 {
     long number = call->number, *arg = call->arg;
-    bool unadorned = (number == SYS_read && arg[2]) || number == SYS_write;
-    if (!unadorned && number != SYS_recvfrom && number != SYS_sendto)
+    bool unadorned = number == SYS_read || number == SYS_write;
+    if (number == SYS_read && !arg[2])
         return false;
     const struct fd_entry *entry = fd_find((int)arg[0]);
     if (!entry || !is_surely_nonblocking(entry) || !socket_entry_fast((int)arg[0]))
