@@ -25,7 +25,7 @@ static routine_t *routine_end(routine_t *co, void *result)
 
 static void routine_main(void *co)
 {
-    switch_run(co, routine_end, false);
+    switch_run(co, routine_end);
 }
 
 INLINE int create_finish(stCoRoutine_t **out, routine_t *co, pfn_co_routine_t fn, void *arg)

@@ -44,7 +44,7 @@ int coctx_swap_balanced(struct coctx *from, const struct coctx *to);
  * `sp`, or with NULL on the present one. */
 int coctx_swap_via(struct coctx *from, struct coctx *to, void (*between)(struct coctx *), void *sp);
 
-/* Continues the context `to`, and saves nothing. It has the type of a coroutine's function. */
+/* Continues the context `to`, and saves nothing. */
 void *coctx_jump(void *to);
 
 void coctx_start(void);

@@ -73,7 +73,7 @@ static routine_t *task_end(routine_t *co, void *result)
 
 void task_main(void *co)
 {
-    switch_run(co, task_end, true);
+    switch_run(co, task_end);
 }
 
 /* Gives a task its stack, or sets the task aside for task_feed_starved. */

@@ -37,30 +37,21 @@ void switch_arrive_instrumented(routine_t *co);
 void switch_tell(env_t *env, co_event_t event, routine_t *co, void *detail);
 
 /* Runs a new coroutine's function, and leaves for the coroutine that `end` returns. After `end` it
- * touches nothing of the one that has ended, which may already be reused.
- *
- * With `next_may_end` it leaves by the same call instruction that ran the function. The processor
- * then predicts a return to here, which is right if the next coroutine's function returns. */
-INLINE void switch_run(routine_t *co, routine_t *(*end)(routine_t *, void *), bool next_may_end)
+ * touches nothing of the one that has ended, which may already be reused. */
+INLINE void switch_run(routine_t *co, routine_t *(*end)(routine_t *, void *))
 {
     if (unlikely(co->env->instrumented))
         switch_arrive_instrumented(co);
-    pfn_co_routine_t fn = co->fn;
-    for (void *arg = co->arg;; fn = coctx_jump) {
-        void *result = fn(arg);
-        if (unlikely(co->env->switcher.listener))
-            switch_tell(co->env, CO_EVENT_FINISH, co, result);
-        routine_t *next = end(co, result);
-        env_t *env = next->env;
-        if (unlikely(next->flags & ROUTINE_SLOW_SWITCH) || unlikely(env->instrumented))
-            switch_instrumented(env, NULL, next);
-        switch_note(env, next);
-        arg = &next->ctx;
-        if (!next_may_end) {
-            coctx_jump(arg);
-            __builtin_unreachable();
-        }
-    }
+    void *result = co->fn(co->arg);
+    if (unlikely(co->env->switcher.listener))
+        switch_tell(co->env, CO_EVENT_FINISH, co, result);
+    routine_t *next = end(co, result);
+    env_t *env = next->env;
+    if (unlikely(next->flags & ROUTINE_SLOW_SWITCH) || unlikely(env->instrumented))
+        switch_instrumented(env, NULL, next);
+    switch_note(env, next);
+    coctx_jump(&next->ctx);
+    __builtin_unreachable();
 }
 
 /* Tells the debugging tools that a coroutine will never run again. */
