@@ -36,16 +36,12 @@ void wheel_add(struct wheel *wheel, struct timer *timer, int64_t deadline)
 {
     uint64_t tick = round_up(deadline, 1 << WHEEL_TICK_BITS) >> WHEEL_TICK_BITS;
     timer->tick = max_of(tick, wheel->now);
-    if (wheel->warming && (wheel->warming = wheel->warming->next))
-        __builtin_prefetch(wheel->warming);
     timer_place(wheel, timer);
 }
 
 void wheel_remove(struct wheel *wheel, struct timer *timer)
 {
     struct list *timers = &wheel->slots[timer->slot].timers;
-    if (wheel->warming == &timer->link)
-        wheel->warming = timer->link.next;
     list_remove(timers, &timer->link);
     if (!timers->first)
         slot_mark_empty(wheel, timer->slot);
@@ -81,7 +77,6 @@ struct timer *wheel_pop(struct wheel *wheel, int64_t now)
         struct list timers = slot->timers;
         slot->timers.first = NULL;
         slot_mark_empty(wheel, index);
-        wheel->warming = index + 1 < WHEEL_SLOTS ? slot[1].timers.first : NULL;
         list_for_each(link, &timers)
             timer_place(wheel, container_of(link, struct timer, link));
     }

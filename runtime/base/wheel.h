@@ -21,9 +21,6 @@ struct timer {
 
 struct wheel {
     uint64_t now;
-    /* This is a place in the slot that will move down next. Walking a cold list waits for memory at
-     * every step, so each new timer fetches one more of it. */
-    struct link *warming;
     uint32_t used_words; /* This says which words of `used` are not 0. */
     uint64_t used[WHEEL_SLOTS / 64];
     struct wheel_slot {
