@@ -54,6 +54,13 @@ LINK_THREADS := -L$(BUILD)/lib -lcorun-threads -Wl,-rpath,'$$ORIGIN/../lib' -pth
 JOBS ?= $(shell echo $$((2 * $$(nproc))))
 PARALLEL_MAKE = $(MAKE) --no-print-directory -Otarget $(if $(filter -j%,$(filter-out -j1,$(MAKEFLAGS))),,-j$(JOBS))
 
+# `make` and `make demo` name each file that they build. V=1 shows the commands instead.
+BRIEF := $(if $(filter-out 0,$(V))$(filter-out all demo,$(MAKECMDGOALS))$(findstring s,$(firstword -$(MAKEFLAGS))),,yes)
+begin_step = mkdir -p $(@D)$(if $(BRIEF), && echo '  make $@')
+ifdef BRIEF
+.SILENT:
+endif
+
 .PHONY: all libs clean
 .DELETE_ON_ERROR:
 .SECONDARY:
@@ -61,11 +68,11 @@ all: libs
 libs: $(STATIC) $(SHARED)
 
 $(BUILD)/obj/%.o: %.c
-	@mkdir -p $(@D)
+	@$(begin_step)
 	$(CC) $(LIB_CFLAGS) -c $< -o $@
 
 $(BUILD)/obj/%.o: %.S
-	@mkdir -p $(@D)
+	@$(begin_step)
 	$(CC) $(LIB_CFLAGS) -c $< -o $@
 
 # One object, so that the linker keeps the hooks that only a shared library calls, and so that our
@@ -73,7 +80,7 @@ $(BUILD)/obj/%.o: %.S
 PARTIAL_FLAGS = $(filter-out -fsanitize% --coverage,$(CFLAGS)) $(NO_SHADOW_STACK) -r -nostdlib \
 	$(if $(filter -flto%,$(CFLAGS)),$(if $(findstring clang,$(shell $(CC) --version)),,-flinker-output=nolto-rel))
 $(STATIC): $(LIBRARY)
-	@mkdir -p $(@D)
+	@$(begin_step)
 	$(CC) $(PARTIAL_FLAGS) $^ -o $(BUILD)/obj/libcorun.o
 	$(OBJCOPY) --localize-hidden $(BUILD)/obj/libcorun.o
 	$(RM) $@ && $(AR) rcs $@ $(BUILD)/obj/libcorun.o
@@ -81,7 +88,7 @@ $(STATIC): $(LIBRARY)
 # -z now: lazy binding would spend kilobytes of a coroutine's stack.
 SHARED_FLAGS = $(CFLAGS) $(NO_SHADOW_STACK) $(LDFLAGS) -shared -pthread -Wl,-z,now,-z,nodelete
 $(SHARED): $(LIBRARY)
-	@mkdir -p $(@D)
+	@$(begin_step)
 	$(CC) $(SHARED_FLAGS) -Wl,-soname,$(SONAME),-Bsymbolic-functions $^ -o $@.$(VERSION)
 	ln -sf $(@F).$(VERSION) $(@D)/$(SONAME)
 	ln -sf $(SONAME) $@

@@ -5,7 +5,7 @@ all: examples
 examples: $(EXAMPLES)
 
 $(EXAMPLES): $(BUILD)/example/%: example/%.c $(STATIC)
-	@mkdir -p $(@D)
+	@$(begin_step)
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) $< $(LINK_STATIC) -o $@
 
 demo: $(BUILD)/example/echo_server $(BUILD)/example/echo_client

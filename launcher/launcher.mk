@@ -1,9 +1,9 @@
 all: $(LAUNCHER)
 
 $(BUILD)/obj/launcher/command/%.o: launcher/command/%.c
-	@mkdir -p $(@D)
+	@$(begin_step)
 	$(CC) $(ALL_CFLAGS) -c $< -o $@
 
 $(LAUNCHER): $(call objects,$(wildcard launcher/command/*.c) launcher/libc/filters.c)
-	@mkdir -p $(@D)
+	@$(begin_step)
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ -o $@

@@ -8,7 +8,7 @@ PRELOAD_OBJECTS := $(if $(filter x86_64,$(ARCH)),\
 
 # initfirst: another library's constructor may start a thread.
 $(PRELOAD): $(PRELOAD_OBJECTS) launcher/preload.map
-	@mkdir -p $(@D)
+	@$(begin_step)
 	$(CC) $(SHARED_FLAGS) -Wl,-soname,$(THREADS_SONAME),-z,initfirst,-z,defs \
 		-Wl,--version-script=launcher/preload.map $(PRELOAD_OBJECTS) -o $@
 	ln -sf $(@F) $(@D)/$(THREADS_SONAME)
@@ -19,11 +19,11 @@ $(THREADS): $(THREADS_PARTS) $(PRELOAD) $(SHARED)
 	echo '/* GNU ld script */ INPUT(corun/anchor.o $(THREADS_SONAME) AS_NEEDED(corun/api.so))' >$@
 
 $(BUILD)/lib/corun/anchor.o: $(call objects,launcher/anchor.c)
-	@mkdir -p $(@D)
+	@$(begin_step)
 	$(CC) $(PARTIAL_FLAGS) $< -o $@
 
 # To the linker this is libcorun without its hooks, for which any program would seem to need it.
 # It has a folder of its own, or ldconfig would take it for the real one.
 $(BUILD)/lib/corun/api.so: $(LIBRARY) launcher/api.map
-	@mkdir -p $(@D)
+	@$(begin_step)
 	$(CC) $(SHARED_FLAGS) -s -Wl,-soname,$(SONAME),--version-script=launcher/api.map $(LIBRARY) -o $@
