@@ -19,8 +19,6 @@
         return (int)io_note_new(REAL(name) arguments);                                             \
     }
 
-HOOK_MAKER(eventfd, (unsigned count, int flags), (count, flags))
-HOOK_MAKER(timerfd_create, (int clock, int flags), (clock, flags))
 HOOK_MAKER(epoll_create, (int size), (size))
 HOOK_MAKER(epoll_create1, (int flags), (flags))
 HOOK_MAKER(inotify_init, (void), ())
@@ -140,6 +138,16 @@ HOOK_ALIAS(__open64_2, __open_2);
 HOOK_CHECKED(int, __openat_2, (int directory, const char *path, int flags), needs_no_mode(flags),
              openat(directory, path, flags))
 HOOK_ALIAS(__openat64_2, __openat_2);
+
+EXPORT int eventfd(unsigned count, int flags)
+{
+    return (int)io_note_counter(REAL(eventfd)(count, flags), flags);
+}
+
+EXPORT int timerfd_create(int clock, int flags)
+{
+    return (int)io_note_counter(REAL(timerfd_create)(clock, flags), flags);
+}
 
 /* libc's eventfd_read and eventfd_write call its inner read and write, which no hook sees. */
 

@@ -58,6 +58,7 @@ struct fd_facts {
     bool knows_timeout[2];
     bool refuses_nowait[2];
     bool is_listening;
+    bool is_counter;       /* It was seen to be made as an eventfd or timerfd. */
     bool has_had_writer;   /* A pipe has been opened for writing. */
     bool has_our_flag;     /* We have left O_NONBLOCK on a listener. */
     bool is_contested;     /* A call that poll had allowed has blocked. */

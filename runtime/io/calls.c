@@ -251,6 +251,9 @@ long io_call(const struct sys_call *call)
         return io_dup_onto(call);
     case SYS_socket:
         return io_note_socket(sys_make(call), fd, (int)arg[1], (int)arg[2]);
+    case SYS_eventfd2:
+    case SYS_timerfd_create:
+        return io_note_counter(HOST_BRIEFLY(sys_make(call)), (int)arg[1]);
     case SYS_socketpair:
         return io_note_pair(sys_make(call), (int *)arg[3]);
     case SYS_pipe:
@@ -275,11 +278,9 @@ long io_call(const struct sys_call *call)
     case SYS_epoll_create:
     case SYS_inotify_init:
     case SYS_open_by_handle_at:
-    case SYS_eventfd2:
     case SYS_epoll_create1:
     case SYS_inotify_init1:
     case SYS_fanotify_init:
-    case SYS_timerfd_create:
     case SYS_memfd_create:
     case SYS_mq_open:
     case SYS_pidfd_open:

@@ -54,6 +54,15 @@ long io_note_pair(long result, const int fds[2])
     return result;
 }
 
+long io_note_counter(long fd, int flags)
+{
+    struct fd_entry *entry =
+        fd_find((int)note_exclusive(fd, KIND_PIPE, mode_of(flags & O_NONBLOCK), 0));
+    if (entry)
+        store_relaxed(&entry->facts.is_counter, true);
+    return fd;
+}
+
 long io_note_duplicate(long copy, int original)
 {
     if (copy >= 0)

@@ -129,6 +129,7 @@ long io_dup_onto(const struct sys_call *call);
 bool io_note_closing(int fd);
 /* These follow a call, take its result, and return it. They ignore a failure. */
 long io_note_new(long fd);
+long io_note_counter(long fd, int flags); /* This follows eventfd or timerfd_create. */
 long io_note_duplicate(long copy, int original);
 long io_note_socket(long fd, int domain, int type, int protocol);
 long io_note_accepted(long fd, int listener, int flags);

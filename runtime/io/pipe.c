@@ -15,7 +15,8 @@
 static bool has_no_type(int fd)
 {
     struct stat status;
-    return !HOST_BRIEFLY(sys(fstat, fd, &status)) && !(status.st_mode & S_IFMT);
+    return load_relaxed(&fd_find(fd)->facts.is_counter) ||
+           (!HOST_BRIEFLY(sys(fstat, fd, &status)) && !(status.st_mode & S_IFMT));
 }
 
 /* Cuts a write down to what a pipe that poll calls writable surely has room for. */
