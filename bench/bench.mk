@@ -2,7 +2,7 @@
 #   FILTER  measures only the rows whose "section: name" matches
 #   RUNS    takes the median of n runs, however long they take
 #   QUICK   tries each row once at a small size, and judges nothing
-#   REPORT  also rewrites the results in performance.md there, and performance.svg
+#   REPORT  measures the manual's rows, and rewrites the results and the chart in that folder
 # make bench-build builds the measuring programs alone. Without arguments, each lists its cases.
 
 GO ?= go
@@ -10,7 +10,8 @@ BENCH := $(BUILD)/bench
 BENCH_PROGRAMS := $(addprefix $(BENCH)/,ours ours_shared ours_cxx native boost state_threads goroutines)
 BENCH_BUILD_PACKAGES = g++ libboost-context-dev libboost-fiber-dev libst-dev libhiredis-dev \
 	$(if $(shell command -v $(GO)),,golang-go)
-BENCH_RUN_PACKAGES := python3 redis-server redis-tools nginx-light apache2-bin memcached wrk pigz
+BENCH_RUN_PACKAGES := python3 redis-server redis-tools nginx-light apache2-bin memcached wrk pigz \
+	mariadb-server sysbench
 
 .PHONY: bench bench-build bench-programs $(BENCH)/goroutines
 # Through the environment, so that neither make nor the shell reads the regular expression.

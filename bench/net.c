@@ -41,10 +41,10 @@ int net_connect(int port)
     return fd;
 }
 
-bool net_echo_once(int fd, char buffer[ECHO_BUFFER])
+ssize_t net_echo_once(int fd, char buffer[ECHO_BUFFER], int flags)
 {
-    ssize_t length = recv(fd, buffer, ECHO_BUFFER, 0);
-    return length > 0 && send(fd, buffer, length, 0) == length;
+    ssize_t length = recv(fd, buffer, ECHO_BUFFER, flags);
+    return length > 0 && send(fd, buffer, length, 0) != length ? 0 : length;
 }
 
 void net_watch(int epoll, int operation, int fd, unsigned events, unsigned data)

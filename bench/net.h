@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <sys/types.h>
 
 /* What an echo server asks for in one read. */
 enum { ECHO_BUFFER = 64 * 1024 };
@@ -12,8 +13,8 @@ enum { ECHO_BUFFER = 64 * 1024 };
 int net_listen(int port);
 int net_connect(int port);
 
-/* One recv and one send. False once the connection is over. */
-bool net_echo_once(int fd, char buffer[ECHO_BUFFER]);
+/* Sends back what one recv with these flags gives. Returns its result, or 0 if the send fails. */
+ssize_t net_echo_once(int fd, char buffer[ECHO_BUFFER], int flags);
 
 /* epoll_ctl, with the descriptor or an index as the event's data. */
 void net_watch(int epoll, int operation, int fd, unsigned events, unsigned data);

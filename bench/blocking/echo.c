@@ -22,7 +22,7 @@ static void *serve(void *arg)
     do {
         if (with_poll)
             REQUIRE(poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 60000) == 1);
-    } while (net_echo_once(fd, buffer));
+    } while (net_echo_once(fd, buffer, 0) > 0);
     close(fd);
     return NULL;
 }

@@ -88,6 +88,18 @@ static long receive_plain(struct end *end)
     return number;
 }
 
+/* An eventfd is a doorbell, and the message is in memory. */
+static void send_by_eventfd(struct end *end, long number)
+{
+    end->peer->mailbox = number;
+    send_plain(end, 1);
+}
+
+static long receive_by_eventfd(struct end *end)
+{
+    return receive_plain(end) * end->mailbox;
+}
+
 static long receive_after_select(struct end *end)
 {
     fd_set readable;
@@ -181,7 +193,7 @@ static void *time_pairs(void *unused)
 PAIRS_CASE(unix_pairs, open_unix, send_plain, receive_plain)
 PAIRS_CASE(udp_pairs, open_udp, send_plain, receive_plain)
 PAIRS_CASE(pipe_pairs, open_pipes, send_plain, receive_plain)
-PAIRS_CASE(eventfd_pairs, open_eventfds, send_plain, receive_plain)
+PAIRS_CASE(eventfd_pairs, open_eventfds, send_by_eventfd, receive_by_eventfd)
 PAIRS_CASE(select_pairs, open_unix, send_plain, receive_after_select)
 PAIRS_CASE(epoll_pairs, open_unix, send_plain, receive_after_epoll)
 PAIRS_CASE(stdio_pairs, open_unix, send_by_stdio, receive_by_stdio)

@@ -49,6 +49,11 @@ class Row:
 Table = dict[str, list[Row]]
 
 
+def advantage(row: Row, ours: float, theirs: float) -> float:
+    """Above 1 when we are ahead."""
+    return ours / theirs if row.figure in MORE_IS_BETTER else theirs / ours
+
+
 @dataclass
 class Results:
     samples: dict[Side, list[Figures]] = field(default_factory=dict)
@@ -65,13 +70,18 @@ class Results:
     def failed(self, row: Row) -> bool:
         return any(side in self.failures for side, _ in row.sides())
 
+    def spread(self, row: Row) -> tuple[float, float]:
+        """The lowest and highest ratio of any one run."""
+        ours, theirs = ([run[figure] for run in self.samples[side]] for side, figure in row.sides())
+        ratios = [advantage(row, *pair) for pair in zip(ours, theirs)]
+        return min(ratios), max(ratios)
+
     def ratio(self, row: Row) -> float | None:
-        """Above 1 when we are ahead."""
         ours = self.median(row.ours, row.figure)
         theirs = self.median(*row.sides()[1]) if row.peer else None
         if ours is None or theirs is None or min(ours, theirs) <= 0:
             return None
-        return ours / theirs if row.figure in MORE_IS_BETTER else theirs / ours
+        return advantage(row, ours, theirs)
 
     def verdict(self, row: Row) -> str:
         ours = self.median(row.ours, row.figure)

@@ -1,4 +1,4 @@
-"""The results as a Markdown table and as an SVG chart."""
+"""The results as Markdown tables and as an SVG chart."""
 
 import math
 from html import escape
@@ -39,18 +39,36 @@ def goal_text(row: Row) -> str:
     return ""
 
 
-def table_line(row: Row, results: Results, judge: bool) -> str:
-    ratio, verdict = results.ratio(row), results.verdict(row)
-    cells = [
+def comparison(row: Row, results: Results) -> list[str]:
+    ratio = results.ratio(row)
+    return [
         row.name,
         quantity(results.median(row.ours, row.figure), row.figure),
         row.peer.name if row.peer else "",
         quantity(results.median(*row.sides()[1]), row.figure) if row.peer else "",
         times(ratio) if ratio else "",
-        goal_text(row),
-        verdict if judge or verdict == "failed" else "",
     ]
-    return f"| {' | '.join(cells)} |"
+
+
+def table_line(row: Row, results: Results, judge: bool) -> str:
+    verdict = results.verdict(row)
+    said = verdict if judge or verdict == "failed" else ""
+    return f"| {' | '.join([*comparison(row, results), goal_text(row), said])} |"
+
+
+def page_line(row: Row, results: Results) -> str:
+    spread = " to ".join(f"{ratio:.3g}" for ratio in results.spread(row))
+    return f"| {' | '.join([*comparison(row, results), spread])} |"
+
+
+def page(table: Table, results: Results, conditions: str) -> str:
+    """The tables of the manual, which has no goals. No side may have failed."""
+    lines = [conditions]
+    for section, rows in table.items():
+        lines += ["", f"### {section}", ""]
+        lines += ["| Work | corun | Peer | Peer's | Ratio | Spread |", "|---|--:|---|--:|--:|--:|"]
+        lines += [page_line(row, results) for row in rows]
+    return "\n".join(lines) + "\n"
 
 
 def markdown(table: Table, results: Results, conditions: str, judge: bool) -> str:
@@ -74,7 +92,7 @@ LABELS_END = 620
 DOUBLING = 48
 DOUBLINGS = range(-2, 6)
 WIDTH = LABELS_END + len(DOUBLINGS) * DOUBLING + 40
-COLOURS = {"met": "#2b7bba", "missed": "#e08214"}
+AHEAD, BEHIND = "#2b7bba", "#e08214"
 
 
 def position(ratio: float) -> float:
@@ -92,29 +110,28 @@ def rule(ratio: float, top: float, bottom: float, colour: str) -> str:
 
 
 def bar(row: Row, results: Results, y: int) -> list[str]:
-    assert row.peer and isinstance(row.goal, Ratio)
     ratio = results.ratio(row)
-    left, right = sorted((position(1), position(ratio or 1)))
-    colour = COLOURS.get(results.verdict(row), "none")
+    assert row.peer and ratio
+    left, right = sorted((position(1), position(ratio)))
+    low, high = map(position, results.spread(row))
+    colour = AHEAD if ratio >= 1 else BEHIND
     name = f"{row.name} / {row.peer.name.partition(' (')[0]}"
     return [
         label(LABELS_END, y, name, 'text-anchor="end"'),
         f'<path d="M{left} {y - 4}H{right}" stroke="{colour}" stroke-width="12"/>',
-        rule(row.goal.least, y - 13, y + 5, "black"),
-        label(max(right, position(row.goal.least)) + 6, y, times(ratio) if ratio else "failed"),
+        f'<path d="M{low} {y - 4}H{high}" stroke="black"/>',
+        label(max(right, high) + 6, y, times(ratio)),
     ]
 
 
 def chart(table: Table, results: Results) -> str:
-    """The rows whose goal is a ratio."""
-    legend = "Times as good as the peer. A black mark is the goal: blue met it, orange missed it."
+    legend = "Times as good as the peer. The thin line is the spread of the runs."
     shapes = [label(10, LINE, legend)]
     y = 2 * LINE
     for section, rows in table.items():
-        if charted := [row for row in rows if isinstance(row.goal, Ratio)]:
-            y += LINE
-            shapes.append(label(LABELS_END, y, section, 'text-anchor="end" font-weight="bold"'))
-        for row in charted:
+        y += LINE
+        shapes.append(label(LABELS_END, y, section, 'text-anchor="end" font-weight="bold"'))
+        for row in rows:
             y += LINE
             shapes += bar(row, results, y)
     grid = []

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from compare import Limit, Peer, Ratio, Row, Table
 from measure import Compressor, PidMax, Program, Side
-from servers import InTurns, Loaded, RedisBenchmark, Served, Wrk
+from servers import InTurns, Loaded, RedisBenchmark, Served, Sysbench, Wrk
 
 LEVEL = Ratio(1)
 
@@ -17,6 +17,7 @@ NO_LIBRARY = "without libcorun"
 REDIS = "redis-server --port {port} --bind 127.0.0.1 --dir {dir} --save ''"
 NGINX = "nginx -e stderr -p {dir} -c {dir}/nginx.conf"
 APACHE = "apache2 -X -d {dir} -f {dir}/apache.conf"
+MARIADB = "sh {dir}/mariadb.sh {port}"
 MEMCACHED = "memcached -l 127.0.0.1 -p {port} -U 0 -u nobody -t 4"
 
 
@@ -111,6 +112,21 @@ def launcher_row(name: str, figure: str, native: Side, goal: Ratio) -> Row:
     return Row(name, figure, launched, Peer(KERNEL, native), goal)
 
 
+def blocking_rows(name: str, case: str, tasks: float = 0.95, threads: float = 0.95) -> list[Row]:
+    """The same blocking code by tasks and under the launcher, with the goal of each."""
+    kernel = peer(KERNEL, f"native {case}")
+    return [
+        Row(f"{name}, tasks", "cpu_ns", Program(f"ours {case}"), kernel, Ratio(tasks)),
+        Row(f"{name}, `corun`", "cpu_ns", Program(f"corun native {case}"), kernel, Ratio(threads)),
+    ]
+
+
+def mariadb_row(peer_name: str, thread_handling: str, goal: Ratio) -> Row:
+    return Row(f"MariaDB, 1,000 connections, against {peer_name}", "cpu_ns",
+               Sysbench(f"{MARIADB} one-thread-per-connection corun"),
+               Peer(peer_name, Sysbench(f"{MARIADB} {thread_handling}")), goal)
+
+
 def hook_rows(name: str, case: str) -> list[Row]:
     return [
         Row(f"{name}, hooks {state}, {library}", "ns", Program(f"{ours} {case} {hooks}"),
@@ -149,16 +165,37 @@ TABLE: Table = {
         in_turns(launcher_row("Redis under redis-benchmark, CPU per request", "cpu_ns",
                               RedisBenchmark(REDIS), LEVEL)),
         launcher_row("nginx under wrk, CPU per request", "cpu_ns", Wrk(NGINX), LEVEL),
-        launcher_row("Apache (worker MPM) under wrk, CPU per request", "cpu_ns", Wrk(APACHE),
-                     LEVEL),
-        launcher_row("memcached, CPU per set + get", "cpu_ns",
-                     Served(MEMCACHED, "native load_memcached {port} {pid} 50"), LEVEL),
+        launcher_row("Apache (worker MPM), 1,000 connections, CPU per request", "cpu_ns",
+                     Wrk(APACHE, 1000), Ratio(1.2)),
+        mariadb_row(KERNEL, "one-thread-per-connection", Ratio(1.2)),
+        mariadb_row("its thread pool", "pool-of-threads", LEVEL),
+        in_turns(launcher_row("memcached, CPU per set + get", "cpu_ns",
+                              Served(MEMCACHED, "native load_memcached {port} {pid} 50"), LEVEL)),
         Row("Start-up and exit of `true`", "ns", Program("native command -- corun true"),
             peer("without corun", "native command -- true")),
         Row("The same, against another `exec`", "ns", Program("native command -- corun true"),
             peer("`env true`", "native command -- env true")),
-        Row("pigz under `corun -j 2`", "ns", Compressor("corun -j 2 pigz -k -p 8"),
-            Peer("`corun -j 1`", Compressor("corun -j 1 pigz -k -p 8")), Ratio(1.9)),
+        Row("pigz on two cores", "ns", Compressor("corun pigz -k -p 8"),
+            Peer(KERNEL, Compressor("pigz -k -p 8")), Ratio(0.95)),
+    ],
+    "Blocking work by 64 flows on one core, CPU for each operation": [
+        *blocking_rows("Unix socket round trip", "unix_pairs 32", 2, 2),
+        *blocking_rows("The same after `select`", "select_pairs 32", 2, 2),
+        *blocking_rows("The same after `epoll_wait`", "epoll_pairs 32", 2, 2),
+        *blocking_rows("The same through stdio", "stdio_pairs 32", 1.7, 1.5),
+        *blocking_rows("UDP round trip", "udp_pairs 32", 1.7, 1.5),
+        *blocking_rows("eventfd round trip", "eventfd_pairs 32", 1.7, 1.5),
+        *blocking_rows("Pipe round trip", "pipe_pairs 32"),
+        *blocking_rows("Semaphore round trip", "semaphore_pairs 32"),
+        *blocking_rows("Barrier", "meet_at_barrier 64", 20, 20),
+        *blocking_rows("Yield under a mutex", "yield_under_mutex 64"),
+        *blocking_rows("Yield under an rwlock", "yield_under_rwlock 64"),
+        *blocking_rows("Wait for a new timerfd", "await_timerfd 64"),
+        *blocking_rows("Open, read and close a small file", "read_small_file 64"),
+        *blocking_rows("`stat`", "stat_file 64"),
+        *blocking_rows("Open, `flock` and close", "lock_file 64"),
+        *blocking_rows("`getaddrinfo` from /etc/hosts", "look_up_localhost 64"),
+        *blocking_rows("`posix_spawn` and wait", "spawn_and_wait 64"),
     ],
     "Workers": [
         Row("CPU-bound work, 2 workers", "ns", Program("ours compute 2 100", 2),

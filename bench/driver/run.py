@@ -16,7 +16,8 @@ from pathlib import Path
 
 from compare import Results, Table
 from measure import Failure, Machine, Side, proc_value
-from report import chart, markdown, number
+from page_rows import PAGE
+from report import chart, markdown, number, page
 from rows import TABLE
 
 DEFAULT_RUNS = 5
@@ -35,7 +36,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--filter", default="", help='a regular expression to find in "section: name"')
     add("--runs", type=int, help=f"how many to take the median of (default: {DEFAULT_RUNS})")
     add("--quick", action="store_true", help="try each row once at a small size; judge nothing")
-    add("--report", type=Path, help="a folder whose performance.md and .svg get the results")
+    add("--report", type=Path, help="measure the manual's rows, for performance.md in this folder")
     arguments = parser.parse_args()
     if arguments.runs is not None and arguments.runs < 1:
         parser.error("--runs must be at least 1")
@@ -43,6 +44,8 @@ def parse_arguments() -> argparse.Namespace:
         arguments.table = select_rows(re.compile(arguments.filter, re.IGNORECASE))
     except re.error as error:
         parser.error(f"--filter: {error}")
+    if arguments.report:
+        arguments.table = PAGE
     if not arguments.table:
         parser.error(f"no row matches {arguments.filter}")
     if not (arguments.build / "bench").is_dir():
@@ -145,12 +148,12 @@ def main() -> int:
         method = "A quick run at small sizes: the figures mean nothing."
     text = markdown(arguments.table, results, f"{described}\n{method}", not arguments.quick)
     print(f"\n{text}", end="")
-    if arguments.report:
-        page = arguments.report / "performance.md"
-        before = page.read_text("utf-8").partition(RESULTS)[0] if page.exists() else ""
+    if arguments.report and not results.failures:
+        path = arguments.report / "performance.md"
+        before = path.read_text("utf-8").partition(RESULTS)[0] if path.exists() else ""
         arguments.report.mkdir(parents=True, exist_ok=True)
-        page.write_text(before + RESULTS + text, "utf-8")
-        (arguments.report / "performance.svg").write_text(chart(arguments.table, results), "utf-8")
+        path.write_text(before + RESULTS + page(PAGE, results, f"{described}\n{method}"), "utf-8")
+        path.with_suffix(".svg").write_text(chart(PAGE, results), "utf-8")
     return 1 if results.failures else 0
 
 

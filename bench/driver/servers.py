@@ -18,7 +18,7 @@ from statistics import median
 from measure import Failure, Figures, Machine, Side, last_line
 
 DAEMONS = Path(__file__).parent.parent / "daemons"
-START_SECONDS = 10
+START_SECONDS = 20
 TURNS = 10
 
 
@@ -143,15 +143,36 @@ class Daemon(Loaded):
         return {"cpu_ns": (server.cpu_ns() - before) / requests}
 
 
+@dataclass(frozen=True)
 class Wrk(Daemon):
+    connections: int = 50
+
     def load(self, machine: Machine, server: Server) -> int:
-        command = f"wrk -t 1 -c 50 -d 1 http://127.0.0.1:{server.port}/page.txt"
+        command = f"wrk -t 1 -c {self.connections} -d 1 http://127.0.0.1:{server.port}/page.txt"
         report = machine.run(command, (1,)).decode()
         if errors := re.search(r"Non-2xx.*|Socket errors.*", report):
             raise Failure(f"wrk: {errors[0]}")
         if requests := re.search(r"\b([1-9]\d*) requests in", report):
             return int(requests[1])
         raise Failure("wrk: no request was answered")
+
+
+class Sysbench(Loaded):
+    """Point queries from 1,000 connections. A run of one query shows what connecting costs."""
+
+    def sample(self, machine: Machine, server: Server) -> Figures:
+        tool = (f"sysbench oltp_point_select --mysql-host=127.0.0.1 --mysql-port={server.port} "
+                "--mysql-db=mysql --table-size=10000")
+        machine.run(f"{tool} prepare", (1,))
+        queries, costs = machine.scale(60_000), []
+        for events in 1, 1, queries:
+            before = server.cpu_ns()
+            sizes = f"--threads={machine.scale(1000)} --events={events}"
+            report = machine.run(f"{tool} {sizes} run", (1,)).decode()
+            costs.append(server.cpu_ns() - before)
+            if not re.search(rf"read: +{events}\n", report):
+                raise Failure(f"sysbench did not make {events} queries")
+        return {"cpu_ns": (costs[2] - costs[1]) / queries}
 
 
 class RedisBenchmark(Daemon):

@@ -1,18 +1,29 @@
 /* The least that an echo server can do: a level-triggered epoll loop with one recv and one send
- * for each request. The send blocks, which a real server could not allow, so that the loop needs no
- * state for a connection. It runs until it is killed. */
+ * for each small request. The send blocks, which a real server could not allow, so that the loop
+ * needs no state for a connection. It runs until it is killed. */
 #include "bench/harness.h"
 #include "bench/net.h"
 
+#include <errno.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 enum { MAX_EVENTS = 1024 };
 
-BENCH_CASE(epoll_echo, "PORT")
+/* Going on while the buffer comes back full keeps a large message in the cache. Returns false once
+ * the connection has ended. */
+static bool echo_message(int fd)
 {
     static char buffer[ECHO_BUFFER];
+    ssize_t length;
+    while ((length = net_echo_once(fd, buffer, MSG_DONTWAIT)) == ECHO_BUFFER)
+        continue;
+    return length > 0 || (length < 0 && errno == EAGAIN);
+}
+
+BENCH_CASE(epoll_echo, "PORT")
+{
     static struct epoll_event events[MAX_EVENTS];
     int listener = net_listen(size[0]), epoll = epoll_create1(0);
     net_watch(epoll, EPOLL_CTL_ADD, listener, EPOLLIN, listener);
@@ -23,7 +34,7 @@ BENCH_CASE(epoll_echo, "PORT")
             if (fd == listener) {
                 fd = accept(listener, NULL, NULL);
                 net_watch(epoll, EPOLL_CTL_ADD, fd, EPOLLIN, fd);
-            } else if (!net_echo_once(fd, buffer)) {
+            } else if (!echo_message(fd)) {
                 close(fd);
             }
         }
