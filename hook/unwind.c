@@ -11,7 +11,7 @@ enum { REGISTER_FP = 29, REGISTER_SP = 31, REGISTER_PC = 30 };
 #endif
 
 /* These are encodings of pointers. */
-enum { UDATA4 = 0x03, SDATA4 = 0x0b, FORMAT_BITS = 0x0f, DATAREL_SDATA4 = 0x3b };
+enum { UDATA4 = 0x03, SDATA4 = 0x0b, FORMAT_BITS = 0x0f };
 
 /* The first three have an operand in their low six bits. */
 enum {
@@ -33,17 +33,6 @@ enum {
     CFA_OFFSET_EXTENDED_SF = 0x11,
     CFA_NEGATE_RA_STATE = 0x2d,
     CFA_GNU_ARGS_SIZE = 0x2e,
-};
-
-/* This is .eh_frame_hdr, in the one form that linkers write. Its offsets count from its own start.
- */
-struct index {
-    uint8_t version, frames_encoding, count_encoding, entry_encoding;
-    int32_t frames;
-    uint32_t count;
-    struct {
-        int32_t start, description;
-    } entries[];
 };
 
 struct bytes {
@@ -122,29 +111,14 @@ static void description_read(struct description *found, const uint8_t *record)
     found->common = common;
 }
 
-static const struct index *index_of(const struct object *object)
-{
-    const struct index *index = object_segment(object, PT_GNU_EH_FRAME);
-    return index && index->count_encoding == UDATA4 && index->entry_encoding == DATAREL_SDATA4
-               ? index
-               : NULL;
-}
-
 static bool description_find(const struct object *object, uintptr_t pc, struct description *found)
 {
-    const struct index *index = index_of(object);
-    size_t low = 0;
-    for (size_t high = index ? index->count : 0; low < high;) {
-        size_t middle = (low + high) / 2;
-        if ((uintptr_t)index + index->entries[middle].start <= pc)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    if (!low--)
+    const struct unwind_index *index = object_unwind_index(object);
+    size_t rank = unwind_index_rank(index, pc);
+    if (!rank)
         return false;
-    found->function.start = (uintptr_t)index + index->entries[low].start;
-    description_read(found, (const uint8_t *)index + index->entries[low].description);
+    found->function.start = (uintptr_t)index + index->entries[rank - 1].start;
+    description_read(found, (const uint8_t *)index + index->entries[rank - 1].description);
     return pc - found->function.start < found->function.size;
 }
 

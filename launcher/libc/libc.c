@@ -4,17 +4,6 @@
 
 #include <cpuid.h>
 #include <elf.h>
-#include <string.h>
-
-/* The .eh_frame_hdr section, as linkers write it. Each offset counts from its start. */
-struct unwind_index {
-    uint8_t version_and_encodings[4];
-    int32_t frames;
-    uint32_t count;
-    struct {
-        int32_t function, frame;
-    } sorted[];
-};
 
 uint32_t libc_vectors, libc_vectors_size;
 
@@ -53,7 +42,6 @@ void libc_examine(void)
     if (text_begin)
         return;
     struct object libc = object_libc();
-    const struct unwind_index *index = object_segment(&libc, PT_GNU_EH_FRAME);
     const Elf64_Nhdr *note = object_segment(&libc, PT_GNU_PROPERTY);
     for (const Elf64_Phdr *part = libc.segments; part < libc.segments + libc.segment_count;
          part++) {
@@ -62,8 +50,7 @@ void libc_examine(void)
             text_end = text_begin + part->p_memsz;
         }
     }
-    if (index && !memcmp(index->version_and_encodings, "\x01\x1b\x03\x3b", 4))
-        functions = index;
+    functions = object_unwind_index(&libc);
     vectors_choose(note ? levels_needed(note) : 0);
 }
 
@@ -76,24 +63,12 @@ bool libc_has_code(const void *code, size_t size)
 const uint8_t *libc_function(size_t index)
 {
     return functions && index < functions->count
-               ? (const uint8_t *)functions + functions->sorted[index].function
+               ? (const uint8_t *)functions + functions->entries[index].start
                : NULL;
 }
 
 const uint8_t *libc_function_at(const void *code)
 {
-    if (!functions || !libc_has_code(code, 1))
-        return NULL;
-    const uint8_t *found = NULL;
-    for (size_t low = 0, high = functions->count; low < high;) {
-        size_t middle = (low + high) / 2;
-        const uint8_t *function = libc_function(middle);
-        if (function <= (const uint8_t *)code) {
-            found = function;
-            low = middle + 1;
-        } else {
-            high = middle;
-        }
-    }
-    return found;
+    size_t rank = libc_has_code(code, 1) ? unwind_index_rank(functions, (uintptr_t)code) : 0;
+    return rank ? libc_function(rank - 1) : NULL;
 }

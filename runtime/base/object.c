@@ -67,6 +67,25 @@ const void *object_segment(const struct object *object, unsigned type)
     return NULL;
 }
 
+const struct unwind_index *object_unwind_index(const struct object *object)
+{
+    const struct unwind_index *index = object_segment(object, PT_GNU_EH_FRAME);
+    return index && !memcmp(index->version_and_encodings, "\x01\x1b\x03\x3b", 4) ? index : NULL;
+}
+
+size_t unwind_index_rank(const struct unwind_index *index, uintptr_t address)
+{
+    size_t low = 0;
+    for (size_t high = index ? index->count : 0; low < high;) {
+        size_t middle = (low + high) / 2;
+        if ((uintptr_t)index + index->entries[middle].start <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
 uintptr_t object_number(const struct object *object, long tag)
 {
     for (const Elf64_Dyn *entry = object_segment(object, PT_DYNAMIC); entry && entry->d_tag;

@@ -33,6 +33,22 @@ INLINE bool object_contains(const struct object *object, uintptr_t address)
 /* Returns where the first segment of this type is mapped, or NULL. */
 const void *object_segment(const struct object *object, unsigned type);
 
+/* This is .eh_frame_hdr, in the one form that linkers write. It lists the functions by address, and
+ * its offsets count from its own start. */
+struct unwind_index {
+    uint8_t version_and_encodings[4];
+    int32_t frames;
+    uint32_t count;
+    struct {
+        int32_t start, description;
+    } entries[];
+};
+
+/* Returns NULL if the object has no index of that form. */
+const struct unwind_index *object_unwind_index(const struct object *object);
+/* Returns how many functions start at or before `address`. `index` may be NULL. */
+size_t unwind_index_rank(const struct unwind_index *index, uintptr_t address);
+
 /* These return an entry of the dynamic section, as a number or as the table that it points to; or 0
  * if it is absent. */
 uintptr_t object_number(const struct object *object, long tag);
