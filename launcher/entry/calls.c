@@ -125,11 +125,6 @@ static long clone_call(struct sys_call *call)
     return process_clone(call, call_registers(call), start_over);
 }
 
-static long exec_call(struct sys_call *call)
-{
-    return process_exec(call);
-}
-
 static long exit_group_call(struct sys_call *call)
 {
     process_wind_up();

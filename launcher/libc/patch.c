@@ -41,8 +41,8 @@ struct stub {
 
 const void *patch_libc_syscall;
 
-/* `lock` guards every change to these, and to libc's code. The stubs are part of this library, so
- * that a 32-bit jump reaches them from libc. */
+/* patch_lock guards every change to these, and to libc's code. The stubs are part of this library,
+ * so that a 32-bit jump reaches them from libc. */
 static struct stub stubs[MAX_SITES] __attribute__((aligned(PAGE)));
 static size_t stub_count;
 /* This is a hash set of the sites that have been examined, since some of them keep trapping. */
@@ -52,7 +52,7 @@ static bool stopped;
 /* Stubs jump here. With `for_all`, they do so even while entry_outside is clear. */
 static void (*trampoline)(void);
 static bool for_all;
-static spin_t lock;
+spin_t patch_lock;
 
 /* == Writing code == */
 
@@ -263,7 +263,7 @@ void patch_site(const uint8_t *site)
 {
     if (!libc_has_code(site, SYSCALL_SIZE) || load_relaxed(&stopped) || load_relaxed(slot_of(site)))
         return;
-    spin_take(&lock);
+    spin_take(&patch_lock);
     const uint8_t **slot = slot_of(site);
     if (!stopped && !*slot) {
         store_relaxed(slot, site);
@@ -271,7 +271,7 @@ void patch_site(const uint8_t *site)
         store_relaxed(&stopped, !in_reach || !site_rewrite(site) ||
                                     ++examined_count == MAX_SITES - 1 || stub_count == MAX_SITES);
     }
-    spin_drop(&lock);
+    spin_drop(&patch_lock);
 }
 
 /* Rewrites every site of a function that is syscall(), or that loads a wanted number. */
@@ -329,16 +329,6 @@ void patch_prepare(void (*entry)(void))
     /* This is quick only while the process has one kernel thread. */
     if (!stopped)
         sys(membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_SYNC_CORE, 0, 0);
-}
-
-void patch_hold(void)
-{
-    spin_take(&lock);
-}
-
-void patch_release(void)
-{
-    spin_drop(&lock);
 }
 
 bool patch_is_wrapper(greg_t address)

@@ -4,7 +4,7 @@
 #ifndef LAUNCHER_LIBC_PATCH_H
 #define LAUNCHER_LIBC_PATCH_H
 
-#include "base/compiler.h"
+#include "base/spinlock.h"
 
 #include <ucontext.h>
 
@@ -18,9 +18,8 @@ void patch_prepare(void (*entry)(void));
  * jump to `entry` on any kernel thread. Nobody may be running libc's code. */
 void patch_keep_only(bool (*is_wanted)(long number), void (*entry)(void));
 
-/* Call these around fork, whose child must not find a site half rewritten. */
-void patch_hold(void);
-void patch_release(void);
+/* fork holds this, since its child must not find a site half rewritten. */
+extern INTERNAL spin_t patch_lock;
 
 /* Rewrites the site of this syscall instruction, if it is libc's. */
 void patch_site(const uint8_t *site);

@@ -173,11 +173,11 @@ long process_clone(const struct sys_call *call, greg_t *registers, void (*in_chi
         result = spawn(&cloning);
     } else {
         cloning_set_stack(&cloning, NULL, 0);
-        patch_hold();
+        spin_take(&patch_lock);
         spin_take(&memory_lock);
         result = sys_make(&cloning.call);
         spin_drop(&memory_lock);
-        patch_release();
+        spin_drop(&patch_lock);
         if (!result) {
             fork_child(&cloning, registers, in_child);
             return 0;
@@ -187,7 +187,7 @@ long process_clone(const struct sys_call *call, greg_t *registers, void (*in_chi
     return result;
 }
 
-long process_exec(const struct sys_call *call)
+long exec_call(struct sys_call *call)
 {
     struct thread *self = thread_self;
     signal_set mask;

@@ -3,13 +3,11 @@
 #ifndef LAUNCHER_PROCESS_PROCESS_H
 #define LAUNCHER_PROCESS_PROCESS_H
 
-#include "base/sys.h"
-
-#include <ucontext.h>
+#include "launcher/thread/handler.h"
 
 /* clone, clone3, fork and vfork. The child of a fork calls in_child() once it is no thread of ours.
  */
 long process_clone(const struct sys_call *call, greg_t *registers, void (*in_child)(void));
-long process_exec(const struct sys_call *call);
+call_handler exec_call;
 
 #endif

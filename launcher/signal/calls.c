@@ -40,9 +40,21 @@ long sigaction_call(struct sys_call *call)
 
 long sigprocmask_call(struct sys_call *call)
 {
-    const long *arg = call->arg;
-    return arg[3] == sizeof(signal_set) ? mask_call((int)arg[0], (void *)arg[1], (void *)arg[2])
-                                        : -EINVAL;
+    int how = (int)call->arg[0];
+    const signal_set *mask = (const signal_set *)call->arg[1];
+    signal_set *old = (signal_set *)call->arg[2], former = thread_self->mask;
+    if (call->arg[3] != sizeof(signal_set))
+        return -EINVAL;
+    /* Unwinders test an address by this call, with an invalid `how`. */
+    if (!probe_optional(mask, old, sizeof *old))
+        return -EFAULT;
+    if (mask && how != SIG_BLOCK && how != SIG_UNBLOCK && how != SIG_SETMASK)
+        return -EINVAL;
+    if (mask)
+        mask_set(how == SIG_BLOCK ? former | *mask : how == SIG_UNBLOCK ? former & ~*mask : *mask);
+    if (old)
+        *old = former;
+    return 0;
 }
 
 long sigaltstack_call(struct sys_call *call)
@@ -102,9 +114,7 @@ static long wait_for_signal(const struct sys_call *call)
 /* ppoll and pselect report a signal that their mask lets in, even with a timeout of zero. */
 static long or_signal(long ready)
 {
-    const struct thread *self = thread_self;
-    return !ready && self->mask_is_saved && load_ordered(&self->co->alerts) & ALERT_SIGNAL ? -EINTR
-                                                                                           : ready;
+    return !ready && thread_self->mask_is_saved && thread_has_signal(thread_self) ? -EINTR : ready;
 }
 
 static long poll_or_signal(const struct sys_call *call)

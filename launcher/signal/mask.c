@@ -111,21 +111,6 @@ bool signal_is_on_alternate_stack(const char *sp)
            !(stack->ss_flags & STACK_AUTODISARM);
 }
 
-long mask_call(int how, const signal_set *mask, signal_set *old)
-{
-    signal_set former = thread_self->mask;
-    /* Unwinders test an address by this call, with an invalid `how`. */
-    if (!probe_optional(mask, old, sizeof *old))
-        return -EFAULT;
-    if (mask && how != SIG_BLOCK && how != SIG_UNBLOCK && how != SIG_SETMASK)
-        return -EINVAL;
-    if (mask)
-        mask_set(how == SIG_BLOCK ? former | *mask : how == SIG_UNBLOCK ? former & ~*mask : *mask);
-    if (old)
-        *old = former;
-    return 0;
-}
-
 /* Moves what the kernel holds for this thread, and not for the process, to the thread's queue. The
  * kernel hands out a thread's own first, so a marker that is sent to it shows where they end. */
 static void own_signals_adopt(struct thread *self, int number)

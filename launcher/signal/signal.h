@@ -92,7 +92,6 @@ void signals_close(void);
 void mask_set(signal_set mask);
 /* Puts back the caller's mask after a call that had one of its own. */
 void mask_restore(void);
-long mask_call(int how, const signal_set *mask, signal_set *old);
 
 /* Returns once every signal that the process has been sent so far is pending or has been taken. */
 void signals_catch_up(void);

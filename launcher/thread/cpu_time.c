@@ -6,7 +6,7 @@
 
 bool cpu_time_is_exact;
 
-static void charge(bool from_cpu_clock)
+void cpu_time_charge(bool from_cpu_clock)
 {
     struct carrier *self = carrier_self;
     int64_t now = clock_now(), used = now - self->charged_at;
@@ -25,16 +25,11 @@ static void charge(bool from_cpu_clock)
         counter_add(&self->running->cpu_time, used);
 }
 
-void cpu_time_charge(void)
-{
-    charge(false);
-}
-
 int64_t cpu_time_of(struct thread *thread)
 {
     store_relaxed(&cpu_time_is_exact, true);
     if (thread == thread_self)
-        charge(true);
+        cpu_time_charge(true);
     /* A thread that is running elsewhere may not have been charged for a long time. */
     int64_t time = load_ordered(&thread->cpu_time);
     const struct carrier *carrier = load_ordered(&thread->carrier);

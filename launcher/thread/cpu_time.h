@@ -8,14 +8,15 @@
 
 extern INTERNAL bool cpu_time_is_exact;
 
-/* Charges what the calling carrier has used since its last charge to its running thread. */
-void cpu_time_charge(void);
+/* Charges what the calling carrier has used since its last charge to its running thread. Without
+ * `from_cpu_clock`, it measures a short stretch by the wall clock. */
+void cpu_time_charge(bool from_cpu_clock);
 
 /* A carrier calls this before each switch. */
 INLINE void cpu_time_on_switch(const struct carrier *carrier)
 {
     if (unlikely(load_relaxed(&carrier->charge_due) || load_relaxed(&cpu_time_is_exact)))
-        cpu_time_charge();
+        cpu_time_charge(false);
 }
 
 /* The caller holds threads.lock. */
