@@ -84,22 +84,21 @@ long close_range_call(struct sys_call *call)
     return call->arg[2] & CLOSE_RANGE_UNSHARE ? table_unshare() : io_call(call);
 }
 
-long keyctl_call(struct sys_call *call)
-{
-    const long *arg = call->arg;
-    return rights_call_if(
-        (int)arg[0] == KEYCTL_JOIN_SESSION_KEYRING || (int)arg[0] == KEYCTL_ASSUME_AUTHORITY ||
-            ((int)arg[0] == KEYCTL_SET_REQKEY_KEYRING &&
-             (int)arg[1] != KEY_REQKEY_DEFL_NO_CHANGE) ||
-            (int)arg[1] == KEY_SPEC_THREAD_KEYRING || (int)arg[2] == KEY_SPEC_THREAD_KEYRING ||
-            (int)arg[1] == KEY_SPEC_PROCESS_KEYRING || (int)arg[2] == KEY_SPEC_PROCESS_KEYRING,
-        call);
-}
-
 /* The kernel makes either of these keyrings on first use, and gives it to the calling thread. */
 static bool is_made_on_use(long keyring)
 {
     return (int)keyring == KEY_SPEC_THREAD_KEYRING || (int)keyring == KEY_SPEC_PROCESS_KEYRING;
+}
+
+long keyctl_call(struct sys_call *call)
+{
+    const long *arg = call->arg;
+    return rights_call_if((int)arg[0] == KEYCTL_JOIN_SESSION_KEYRING ||
+                              (int)arg[0] == KEYCTL_ASSUME_AUTHORITY ||
+                              ((int)arg[0] == KEYCTL_SET_REQKEY_KEYRING &&
+                               (int)arg[1] != KEY_REQKEY_DEFL_NO_CHANGE) ||
+                              is_made_on_use(arg[1]) || is_made_on_use(arg[2]),
+                          call);
 }
 
 long add_key_call(struct sys_call *call)
