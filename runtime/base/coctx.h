@@ -45,7 +45,7 @@ int coctx_swap_balanced(struct coctx *from, const struct coctx *to);
 int coctx_swap_via(struct coctx *from, struct coctx *to, void (*between)(struct coctx *), void *sp);
 
 /* Continues the context `to`, and saves nothing. */
-void *coctx_jump(void *to);
+void coctx_jump(const struct coctx *to);
 
 void coctx_start(void);
 

@@ -60,8 +60,6 @@
 enum {
     URING_GETEVENTS = 1 << 0,
     URING_EXT_ARG = 1 << 3,
-    URING_REGISTERED_RING = 1 << 4,
-    URING_ABS_TIMER = 1 << 5,
     URING_EXT_ARG_REG = 1 << 6,
 };
 
