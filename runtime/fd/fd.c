@@ -61,9 +61,12 @@ void fd_shared(int fd)
 
 void fd_share_all(bool will_exec)
 {
-    for (int fd = fd_next(0); fd >= 0; fd = fd_next(fd + 1))
-        if (fd_is_exclusive(fd_find(fd)) && !(will_exec && sys(fcntl, fd, F_GETFD) == FD_CLOEXEC))
+    for (int fd = fd_next(0); fd >= 0; fd = fd_next(fd + 1)) {
+        const struct fd_entry *entry = fd_find(fd);
+        if (entry && fd_is_exclusive(entry) &&
+            !(will_exec && sys(fcntl, fd, F_GETFD) == FD_CLOEXEC))
             fd_shared(fd);
+    }
 }
 
 void fd_distrust(struct fd_entry *entry)
