@@ -17,7 +17,7 @@ enum { FEW_THREADS = 8, MOST_THREADS = 4096, ENDLESS_THREADS = 16384 };
 
 struct helper {
     struct link link; /* This links it into `idle`. */
-    enum { HELPER_IDLE, HELPER_CALLED, HELPER_DISMISSED } state;
+    uint32_t called;  /* An idle helper sleeps on this word. */
     long thread_id;
 };
 
@@ -93,16 +93,15 @@ static void *helper_main(void *unused)
     do {
         for (struct job *job; (job = job_next());)
             job_perform(&self, job);
-        self.state = HELPER_IDLE;
+        self.called = false;
         list_push(&pool.idle, &self.link);
-        for (int64_t until = deadline_after(IDLE_TIME); !self.state && !deadline_passed(until);) {
+        for (int64_t until = deadline_after(IDLE_TIME); !self.called && !deadline_passed(until);) {
             spin_drop(&pool.lock);
-            kthread_sleep((uint32_t *)&self.state, HELPER_IDLE, until);
+            kthread_sleep(&self.called, false, until);
             spin_take(&pool.lock);
         }
-    } while (self.state == HELPER_CALLED);
-    if (self.state == HELPER_IDLE)
-        list_remove(&pool.idle, &self.link);
+    } while (self.called);
+    list_remove(&pool.idle, &self.link);
     pool.threads--;
     spin_drop(&pool.lock);
     return unused;
@@ -110,22 +109,14 @@ static void *helper_main(void *unused)
 
 /* Takes the helper that has been idle least, so that the others can time out. The caller holds the
  * pool's lock. */
-static struct helper *idle_take(unsigned state)
+static struct helper *idle_take(void)
 {
     if (!pool.idle.first)
         return NULL;
     struct helper *helper = container_of(pool.idle.first->prev, struct helper, link);
     list_remove(&pool.idle, &helper->link);
-    helper->state = state;
+    helper->called = true;
     return helper;
-}
-
-void helper_dismiss_idle(void)
-{
-    spin_take(&pool.lock);
-    for (struct helper *helper; (helper = idle_take(HELPER_DISMISSED));)
-        kthread_wake((uint32_t *)&helper->state);
-    spin_drop(&pool.lock);
 }
 
 static void job_unqueue(struct job *job)
@@ -138,12 +129,12 @@ static void job_unqueue(struct job *job)
  * holds the pool's lock, which this releases. */
 static bool helper_summon(void)
 {
-    struct helper *helper = idle_take(HELPER_CALLED);
+    struct helper *helper = idle_take();
     pool.threads += !helper;
     spin_drop(&pool.lock);
     pthread_t thread;
     if (helper)
-        kthread_wake((uint32_t *)&helper->state);
+        kthread_wake(&helper->called);
     if (helper || !kthread_start(KTHREAD_HELPER, helper_main, NULL, &thread))
         return true;
     spin_take(&pool.lock);

@@ -43,9 +43,6 @@ int job_run(struct job *job, const char *what, int *interrupted);
  * the `vector_count` iovecs that its second argument points to. Returns its result or -errno. */
 long helper_call(enum lane lane, const char *what, const struct sys_call *call, int vector_count);
 
-/* Tells the idle helpers to leave now. */
-void helper_dismiss_idle(void);
-
 /* The child of a fork calls this. Jobs in flight stay with the parent, and fail here with EINTR. */
 void helper_after_fork(env_t *survivor);
 
