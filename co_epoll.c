@@ -29,6 +29,31 @@ int co_eventloop_stop(stCoEpoll_t *loop)
     return 0;
 }
 
+int co_eventloop_fd(stCoEpoll_t *loop, int *fd)
+{
+    env_t *env = env_peek();
+    if (!env || loop != (stCoEpoll_t *)env || !fd)
+        return EINVAL;
+    if (env->sched.source)
+        return EBUSY;
+    env_settle_fork();
+    if (!registry_embed(env))
+        return env->loop.poller ? EMFILE : ENOMEM;
+    *fd = load_relaxed(&env->loop.embedded_fd);
+    return 0;
+}
+
+int co_eventloop_step(stCoEpoll_t *loop)
+{
+    env_t *env = env_peek();
+    if (!env || loop != (stCoEpoll_t *)env)
+        return EINVAL;
+    if (env->current != env->main || env->loop.depth)
+        return EBUSY;
+    loop_step(env);
+    return 0;
+}
+
 static COLD int64_t retry_deadline(int64_t deadline)
 {
     int64_t soon = clock_now() + REGISTRY_RETRY_INTERVAL;

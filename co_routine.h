@@ -164,6 +164,16 @@ void co_eventloop(stCoEpoll_t *loop, pfn_co_eventloop_t callback, void *arg);
  * as they are. Safe from any thread and from a signal handler. */
 int co_eventloop_stop(stCoEpoll_t *loop);
 
+/* For running this thread's loop inside another event loop: gives a descriptor that is readable
+ * while co_eventloop_step has work. Only poll it. Its number stays the same until the thread ends,
+ * also in the child of a fork, where it means the child's own loop. EINVAL for another thread's
+ * loop, EBUSY on a worker, EMFILE or ENOMEM. */
+int co_eventloop_fd(stCoEpoll_t *loop, int *fd);
+
+/* Runs what is due on this thread's loop, and never waits. After about half a millisecond it leaves
+ * the rest for the next call. EINVAL for another thread's loop, EBUSY inside a coroutine. */
+int co_eventloop_step(stCoEpoll_t *loop);
+
 /* poll(2) that parks, with hooks on or off. Returns the count, or -1 and sets errno. */
 int co_poll(stCoEpoll_t *loop, struct pollfd fds[], nfds_t count, int timeout_ms);
 

@@ -94,6 +94,6 @@ int co_set_listener(co_listener_t listener, void *arg)
         return ENOMEM;
     env->switcher.listener = listener;
     env->switcher.listener_arg = arg;
-    env->instrumented = listener || annotate_active();
+    env->instrumented = listener || env->loop.embedded || annotate_active();
     return 0;
 }

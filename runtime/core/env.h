@@ -72,6 +72,14 @@ env_t *env_list(void);
  * sees the work or we see it asleep. */
 void env_nudge(env_t *env);
 
+/* The env's own thread calls this when it gives the loop work. Only an embedded loop can be asleep
+ * while its thread runs. */
+INLINE void env_nudge_own(env_t *env)
+{
+    if (unlikely(env->loop.embedded) && !env->loop.depth)
+        env_nudge(env);
+}
+
 /* Both are safe in a signal handler. */
 void env_request(env_t *env, unsigned request);
 void env_request_all(unsigned request);

@@ -7,6 +7,7 @@
 
 #define POLL_INTERVAL (100 * MICROSECOND)
 #define CALLBACK_INTERVAL (800 * MICROSECOND)
+#define STEP_TIME (500 * MICROSECOND)
 /* A stack that nobody has needed for one whole interval goes back to the system. */
 #define TRIM_INTERVAL (500 * MILLISECOND)
 #define CROWD_LATE (30 * MICROSECOND)
@@ -216,15 +217,67 @@ static void loop_turn(env_t *env, int64_t until)
     loop_dispatch(env);
 }
 
+/* Does what loop_sleep does, but leaves the sleep itself to the other event loop. */
+static void embedded_sleep(env_t *env)
+{
+    int64_t now = clock_now(), due = next_due(env, now);
+    /* This store and the loads after it pair with env_nudge. */
+    store_ordered(&env->post.asleep, ENV_IN_POLLER);
+    if (env->sched.runnable.first || env->sched.deferred || inbox_has_mail(env) ||
+        load_ordered(&env->post.requests) || due <= now || !env->loop.poller->set_alarm(env, due))
+        env_nudge(env);
+}
+
+void loop_hand_back(env_t *env)
+{
+    if (env->loop.embedded && !env->loop.depth && env->current == env->main)
+        embedded_sleep(env);
+}
+
+/* The wake of a plain wait is inline and nudges nobody, so an embedded loop has no plain waits. */
+static void wait_make_slow(routine_t *co, void *unused)
+{
+    (void)unused;
+    if (co->state == ROUTINE_PARKED)
+        co->wait->plain = false;
+}
+
+/* Outside the loop, co_resume runs coroutines, which may set timers or make others runnable. */
+static void embedded_switch(env_t *env, routine_t *from, routine_t *to)
+{
+    if (from)
+        wait_make_slow(from, NULL);
+    if (!env->loop.embedded || env->loop.depth)
+        return;
+    if (to == env->main)
+        embedded_sleep(env);
+    else
+        store_relaxed(&env->post.asleep, ENV_AWAKE);
+}
+
+void loop_embed(env_t *env)
+{
+    env->loop.embedded = env->instrumented = env->spawns_slowly = true;
+    env->switcher.embedded_hook = embedded_switch;
+    table_for_each(env, wait_make_slow, NULL);
+    loop_hand_back(env);
+}
+
 void loop_enter(env_t *env)
 {
     env->loop.depth++;
+    if (unlikely(env->loop.embedded))
+        store_relaxed(&env->post.asleep, ENV_AWAKE);
 }
 
 void loop_exit(env_t *env)
 {
-    if (--env->loop.depth == 0 &&
-        unlikely(env->loop.purging || env->stacks.bytes > STACK_CACHE_WITHOUT_LOOP)) {
+    if (--env->loop.depth)
+        return;
+    if (unlikely(env->loop.embedded)) {
+        caches_trim(env, clock_now());
+        loop_hand_back(env);
+    } else if (unlikely(env->loop.purging || env->stacks.bytes > STACK_CACHE_WITHOUT_LOOP)) {
         stack_cache_shrink(&env->stacks, STACK_CACHE_WITHOUT_LOOP);
         env->loop.purging = false;
     }
@@ -247,6 +300,24 @@ void loop_run(env_t *env, pfn_co_eventloop_t callback, void *arg)
         if (callback && callback(arg) == -1)
             break;
     }
+    loop_exit(env);
+}
+
+void loop_step(env_t *env)
+{
+    int64_t now, until = deadline_after(STEP_TIME);
+    loop_enter(env);
+    loop_collect_deferred(env);
+    /* The descriptor stays readable until the poller has taken its events. */
+    env->loop.polled_at = 0;
+    do {
+        loop_gather(env, AT_ONCE);
+        loop_dispatch(env);
+        now = clock_now();
+    } while (env->sched.runnable.first && now < until);
+    /* The round is measured now, so that the other loop's time does not count as ours. */
+    round_resize(env, now);
+    round_grant(env);
     loop_exit(env);
 }
 

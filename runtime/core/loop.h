@@ -14,6 +14,8 @@ struct poller {
     void (*tend)(env_t *env, int64_t now, bool recheck);
     int64_t due;
     void (*end)(env_t *env);
+    /* Makes the poller's descriptor readable at `until`. Returns false if it cannot. */
+    bool (*set_alarm)(env_t *env, int64_t until);
 };
 
 /* Starts a round. If nothing is runnable it first sleeps, until `until` at the latest. */
@@ -30,6 +32,15 @@ void loop_collect_deferred(env_t *env);
 
 /* Does the work of co_eventloop. */
 void loop_run(env_t *env, pfn_co_eventloop_t callback, void *arg);
+
+/* An embedded loop sleeps in another event loop of its thread, which watches the poller's
+ * descriptor. It counts as asleep whenever the main coroutine runs outside it, so a nudge makes
+ * that descriptor readable. The poller must be open. */
+void loop_embed(env_t *env);
+/* Does the work of co_eventloop_step. */
+void loop_step(env_t *env);
+/* If the loop is embedded and the main coroutine is running outside it, puts it to sleep. */
+void loop_hand_back(env_t *env);
 
 /* Runs the loop until the main coroutine's turn comes, and returns its wait's result. */
 int loop_run_for_main(env_t *env);

@@ -39,6 +39,7 @@ int wait_holding_thread(env_t *env)
         queue_append(&env->sched.runnable, &aside);
     co->resumer = resumer;
     routine_set_state(co, ROUTINE_RUNNING);
+    loop_hand_back(env);
     return co->ctx.result;
 }
 

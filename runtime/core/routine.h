@@ -130,6 +130,8 @@ struct loop_state {
     int64_t polled_at, trim_at;
     int depth;
     bool purging, stopping;
+    bool embedded;   /* Another event loop drives this one: see loop_embed. */
+    int embedded_fd; /* That loop watches this copy of the poller's descriptor. */
     uint64_t rounds, wakeups;
 };
 
@@ -137,6 +139,7 @@ struct loop_state {
 struct switch_state {
     co_listener_t listener;
     void *listener_arg;
+    void (*embedded_hook)(env_t *env, routine_t *from, routine_t *to); /* loop_embed sets this. */
     struct guard_holder guards;
     const void *main_stack_low;
     size_t main_stack_size;
@@ -153,6 +156,7 @@ struct stCoRoutineEnv_t {
     lock_holder holder;
     bool instrumented; /* A listener, a sanitizer or the host must hear of every switch. */
     bool crowded;      /* The coroutines are too many for the cache, so the scheduler prefetches. */
+    bool spawns_slowly; /* The loop is a worker's or is embedded, so a spawn has more to do. */
     struct sched_state sched;
     struct loop_state loop;
 

@@ -82,6 +82,8 @@ switch_instrumented(env_t *env, routine_t *from, routine_t *to)
 {
     if (env->switcher.listener)
         switch_tell(env, CO_EVENT_SWITCH, to, from);
+    if (unlikely(env->switcher.embedded_hook))
+        env->switcher.embedded_hook(env, from, to);
     if (to->flags & ROUTINE_BORROWS_GUARD)
         guard_hold(&env->switcher.guards, routine_stack(to)->guard);
     struct exception_state exceptions = *env->exceptions;

@@ -18,9 +18,12 @@ int task_new(env_t *env, env_t *home, co_task_t *id, const stCoRoutineAttr_t *at
              pfn_co_routine_t fn, void *arg, routine_t **out)
 {
     int error = likely(fn) ? routine_new(env, home, attr, TASK_SIZE_CLASS, out) : EINVAL;
-    if (likely(!error))
-        task_set_up(*out, id, fn, arg);
-    return error;
+    if (unlikely(error))
+        return error;
+    task_set_up(*out, id, fn, arg);
+    if (home == env)
+        env_nudge_own(env);
+    return 0;
 }
 
 routine_t *task_adopt(env_t *env, void *wait_storage, void *arg)
@@ -53,7 +56,7 @@ static NOINLINE int spawn_slow(co_task_t *id, const stCoRoutineAttr_t *attr, pfn
 int co_spawn(co_task_t *id, const stCoRoutineAttr_t *attr, void *(*fn)(void *), void *arg)
 {
     env_t *env = env_peek();
-    if (unlikely(attr) || unlikely(!fn) || unlikely(!env) || unlikely(env->sched.source) ||
+    if (unlikely(attr) || unlikely(!fn) || unlikely(!env) || unlikely(env->spawns_slowly) ||
         unlikely(!env->spares.first))
         return spawn_slow(id, attr, fn, arg);
     routine_t *co = routine_new_fast(env, env, TASK_SIZE_CLASS);

@@ -53,6 +53,7 @@ void wait_end(env_t *env, routine_t *co)
         sched_ready_movable(env, co);
     else
         sched_ready(env, co);
+    env_nudge_own(env);
 }
 
 void wait_wake_slow(env_t *env, routine_t *co)

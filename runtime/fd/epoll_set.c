@@ -52,21 +52,28 @@ static bool descriptor_lost(long result)
     return result == -EBADF || result == -EINVAL;
 }
 
+inline long epoll_set_alarm(struct epoll_set *set, int64_t until)
+{
+    /* A timer that is set too early stays so: one early wake-up is cheaper than many calls. */
+    if (until >= set->timer_due)
+        return 0;
+    int64_t expiry = min_of(until, NEVER - TIMER_SLACK) + TIMER_SLACK;
+    struct itimerspec setting = {.it_value = timespec_from_ns(expiry)};
+    long error =
+        sys(timerfd_settime, load_relaxed(&set->timer_fd), TFD_TIMER_ABSTIME, &setting, NULL);
+    if (!error)
+        set->timer_due = until;
+    return error;
+}
+
 int epoll_set_wait(struct epoll_set *set, int64_t until)
 {
-    int timeout_ms = until == AT_ONCE ? 0 : -1;
-    /* A timer that is set too early stays so: one early wake-up is cheaper than many calls. */
-    if (timeout_ms && until < set->timer_due) {
-        int64_t expiry = min_of(until, NEVER - TIMER_SLACK) + TIMER_SLACK;
-        struct itimerspec setting = {.it_value = timespec_from_ns(expiry)};
-        long error =
-            sys(timerfd_settime, load_relaxed(&set->timer_fd), TFD_TIMER_ABSTIME, &setting, NULL);
+    int timeout_ms = 0;
+    if (until != AT_ONCE) {
+        long error = epoll_set_alarm(set, until);
         if (descriptor_lost(error))
             return -1;
-        if (error)
-            timeout_ms = 1;
-        else
-            set->timer_due = until;
+        timeout_ms = error ? 1 : -1;
     }
     long count = sys(epoll_pwait, load_relaxed(&set->epoll_fd), set->events, EPOLL_SET_BATCH,
                      timeout_ms, NULL, sizeof(signal_set));

@@ -22,6 +22,9 @@ void epoll_set_close(struct epoll_set *set, env_t *env, bool intact);
 long epoll_set_control(struct epoll_set *set, int operation, int fd, uint32_t events,
                        uint64_t data);
 
+/* Makes the set have an event at `until`, or before. Returns 0 or -errno. */
+long epoll_set_alarm(struct epoll_set *set, int64_t until);
+
 /* Sleeps for an event until `until`. Returns how many of `events` are the caller's, or -1 if the
  * set is no longer intact. */
 int epoll_set_wait(struct epoll_set *set, int64_t until);

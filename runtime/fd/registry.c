@@ -8,6 +8,7 @@
 #include "fd/epoll_set.h"
 #include "fd/poll_set.h"
 
+#include <fcntl.h>
 #include <sys/signalfd.h>
 
 /* A number can be closed and reused where no hook sees it, and its registration is then gone. So a
@@ -125,9 +126,17 @@ static void wake_everyone(env_t *env)
             entry_wake(env, fd_find((int)fd), UINT32_MAX, true);
 }
 
+static void embedding_end(env_t *env, bool intact)
+{
+    if (env->loop.embedded)
+        fd_disown(&env->loop.embedded_fd, intact);
+    env->loop.embedded = false;
+}
+
 static void registry_free(env_t *env, bool intact)
 {
     struct registry *registry = registry_of(env);
+    embedding_end(env, intact);
     epoll_set_close(&registry->set, env, intact);
     fd_disown(&registry->signal_fd, intact);
     poll_set_clear(&registry->stand_in);
@@ -181,6 +190,11 @@ static void registry_poll(env_t *env, int64_t until)
             registration->events = 0;
         }
     }
+}
+
+static bool registry_set_alarm(env_t *env, int64_t until)
+{
+    return !epoll_set_alarm(&registry_of(env)->set, until);
 }
 
 static void registration_check(env_t *env, int fd)
@@ -258,9 +272,9 @@ static struct registry *registry_get(env_t *env)
     }
     registry->poller =
         epoll_set_open(&registry->set, env)
-            ? (struct poller){registry_poll, registry_tend, NEVER, registry_end}
+            ? (struct poller){registry_poll, registry_tend, NEVER, registry_end, registry_set_alarm}
             : (struct poller){stand_in_poll, stand_in_tend,
-                              deadline_after(2 * REGISTRY_RETRY_INTERVAL), registry_end};
+                              deadline_after(2 * REGISTRY_RETRY_INTERVAL), registry_end, NULL};
     env->loop.poller = &registry->poller;
     return registry;
 }
@@ -272,6 +286,20 @@ bool registry_open(env_t *env)
     if (env->loop.poller)
         registry_end(env);
     return false;
+}
+
+bool registry_embed(env_t *env)
+{
+    if (env->loop.embedded)
+        return true;
+    /* On failure registry_open would end a stand-in, on which waiters may rely. */
+    struct registry *registry = registry_get(env);
+    if (!registry_is_open(registry) ||
+        !fd_own(&env->loop.embedded_fd,
+                sys(fcntl, load_relaxed(&registry->set.epoll_fd), F_DUPFD_CLOEXEC, 0)))
+        return false;
+    loop_embed(env);
+    return true;
 }
 
 int registry_signal_fd(env_t *env)
@@ -369,6 +397,18 @@ bool registry_is_quiet(env_t *env, int fd, const struct fd_entry *entry)
     return registration && registration->events & EPOLLIN && !registration->lingering;
 }
 
+/* Gives an embedded loop a new epoll, under the number that the other event loop knows. */
+static void embedding_renew(env_t *env)
+{
+    env->loop.embedded = false;
+    registry_free(env, true);
+    if (registry_open(env) &&
+        sys(dup3, registry_of(env)->set.epoll_fd, env->loop.embedded_fd, O_CLOEXEC) >= 0)
+        loop_embed(env);
+    else
+        fd_disown(&env->loop.embedded_fd, true);
+}
+
 void registry_after_fork(env_t *survivor)
 {
     for (env_t *env = env_list(); env; env = env->post.next) {
@@ -376,6 +416,9 @@ void registry_after_fork(env_t *survivor)
             continue;
         if (env == survivor)
             wake_everyone(env);
-        registry_free(env, true);
+        if (env == survivor && env->loop.embedded)
+            embedding_renew(env);
+        else
+            registry_free(env, true);
     }
 }

@@ -18,6 +18,10 @@ bool registry_arm(env_t *env, int fd, struct fd_entry *entry, uint32_t events);
  * are too few. */
 bool registry_open(env_t *env);
 
+/* Opens the loop's descriptors and `embedded_fd`, and embeds the loop. Returns false if it cannot.
+ */
+bool registry_embed(env_t *env);
+
 /* Returns the loop's signalfd, or -1 if no descriptor is left. It has an event whenever a blocked
  * signal arrives, and nobody reads it. */
 int registry_signal_fd(env_t *env);

@@ -375,6 +375,7 @@ void worker_attach(struct worker *worker, env_t *env)
     worker->env = env;
     worker->born = clock_now();
     env->sched.source = &worker->source;
+    env->spawns_slowly = true;
     env->holder = LOCK_UNBIASED;
     env->shares_tasks = true;
 }

@@ -64,6 +64,11 @@ test_scheduler() {
     expect "${output//$'\n'/,}" 'first 1,second 1,first 2,second 2,second 3,second 4,done'
 }
 
+test_poll_loop() {
+    output=$(printf 'ab' | run poll_loop)
+    expect "${output//$'\n'/,}" 'took a,took b,done'
+}
+
 test_producer_consumer() {
     output=$(run producer_consumer)
     expect "$output" "$(printf 'produced %s\nconsumed %s\n' 1 1 2 2 3 3 4 4 5 5)"
