@@ -1,5 +1,6 @@
 #include "launcher/entry/start.h"
 
+#include "base/annotate.h"
 #include "base/log.h"
 #include "core/env.h"
 #include "fd/fd.h"
@@ -229,6 +230,9 @@ static const char *obstacle_find(char **environment)
         return "it has inherited a seccomp filter that the corun command has not tried";
     if (dl_iterate_phdr(is_go, NULL) > 0)
         return "it is written in Go";
+    /* The leak check stops each thread with ptrace, and finds its stack by the kernel's id. */
+    if (annotate_leak_sanitizer())
+        return "it is built with AddressSanitizer or LeakSanitizer";
     return getauxval(AT_HWCAP2) & HWCAP2_FSGSBASE ? NULL : "FSGSBASE is not available";
 }
 

@@ -84,6 +84,11 @@ test_pipeline() {
     expect "$output" '* add up to 338350'
 }
 
+test_threads_and_tasks() {
+    output=$(run threads_and_tasks)
+    expect "$output" '20 clients timed out, * 20100'
+}
+
 test_echo_client() {
     start_server 1024 echo_server
     output=$(run echo_client "$port" 200 10)

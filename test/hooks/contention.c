@@ -212,6 +212,7 @@ static void make_barrier(int sharing, unsigned count)
 
 SCENARIO(barrier_takes_no_thread_and_can_be_freed_by_the_last_to_arrive)
 {
+    skip_unless(!runner_uses_threads(), "a process whose threads are the kernel's");
     int before = kernel_threads();
     make_barrier(PTHREAD_PROCESS_PRIVATE, CROWD + 1);
     crowd_start(pass_barrier);

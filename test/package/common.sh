@@ -25,3 +25,8 @@ prints() {
     quietly timeout 120 "$@"
     grep -qF -- "$text" "$scratch/output" || fail "$* did not print '$text': $(cat "$scratch/output")"
 }
+
+# Prints the name of each function of the C API.
+api_functions() {
+    sed -n 's/^[A-Za-z][A-Za-z_ ]* \**\(co_[a-z_]*\) \{0,1\}(.*/\1/p' co_routine.h
+}

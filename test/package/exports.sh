@@ -7,7 +7,7 @@ set -eu
 
 {
     grep -v '^#' tools/packaging/exports.txt | tr ' ' '\n'
-    sed -n 's/^[A-Za-z][A-Za-z_ ]* \**\(co_[a-z_]*\) \{0,1\}(.*/\1/p' co_routine.h
+    api_functions
 } | grep . | sort >"$scratch/reviewed"
 
 # Usage: compare READELF_OPTION LIBRARY

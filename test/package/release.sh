@@ -45,6 +45,7 @@ find "$prefix" ! -type d -printf '%P\n' | LC_ALL=C sort | diff "$scratch/expecte
 
 mv "$sources" "$scratch/away"
 test/package/installed.sh "$prefix" "$version"
+test/package/relinked.sh "$prefix" "$version"
 mv "$scratch/away" "$sources"
 
 touch "$prefix/lib/other"

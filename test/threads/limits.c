@@ -253,3 +253,24 @@ TEST_LOOP(pthread_cancel_still_ends_a_thread_that_has_an_id, 3)
     EXPECT_OK(usleep(10000) || pthread_cancel(thread));
     EXPECT_EQ(join_thread(thread), PTHREAD_CANCELED);
 }
+
+static void *fork_with_deadline(void *unused)
+{
+    EXPECT_OK(co_set_deadline(co_now() + CO_MSEC(20), NULL));
+    pid_t child = fork();
+    if (!child) {
+        EXPECT_EQ(wait_as(READ), ETIMEDOUT);
+        on_thread(id_is_invented, NULL);
+        EXPECT_EQ(wait_as(SLEEP), ETIMEDOUT);
+        _exit(0);
+    }
+    int status;
+    co_shield(true);
+    EXPECT(waitpid(child, &status, 0) == child && status == 0);
+    return unused;
+}
+
+TEST(a_threads_deadline_holds_in_the_child_of_its_fork)
+{
+    on_thread(fork_with_deadline, NULL);
+}

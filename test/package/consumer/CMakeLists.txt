@@ -16,3 +16,8 @@ foreach(library corun static)
     target_link_libraries(${program}-${library} corun::${library} ${CMAKE_DL_LIBS})
   endforeach()
 endforeach()
+
+add_executable(threads threads.cc)
+add_executable(deadline deadline.c)
+target_link_libraries(threads corun::threads)
+target_link_libraries(deadline corun::threads)
