@@ -1,6 +1,7 @@
 /* These handlers keep corun consistent across a fork. */
 #include "core/fork.h"
 #include "core/handler.h"
+#include "core/thread.h"
 #include "core/wait.h"
 #include "fd/registry.h"
 #include "hook/claim.h"
@@ -61,6 +62,8 @@ static void fork_child(void)
     else
         handler_after_fork();
     fork_parent();
+    if (env)
+        thread_after_fork(env->main);
 }
 
 __attribute__((constructor(101))) static void fork_handlers_register(void)

@@ -56,6 +56,21 @@ void thread_enrol_as_task(routine_t *main)
     }
 }
 
+void thread_after_fork(routine_t *main)
+{
+    if (!(main->flags & ROUTINE_THREAD))
+        return;
+    store_relaxed(&main->arg, NULL);
+    /* The threads library cannot start inside a signal handler. */
+    if (handler_depth)
+        on_release();
+    else
+        thread_enrol_as_task(main);
+    int id = thread_library_id(main);
+    if (id && load_relaxed(&main->alerts) & ALERT_CANCEL)
+        threads_library.cancel(id);
+}
+
 void thread_wait_begin(const void *object)
 {
     awaited_object = object;

@@ -16,6 +16,9 @@ void threads_library_find(void);
 /* Makes a task of the calling thread's main coroutine. The process has the threads library. */
 void thread_enrol_as_task(routine_t *main);
 
+/* The threads library starts afresh in the child of a fork. This enrols the caller again. */
+void thread_after_fork(routine_t *main);
+
 /* Returns the id to give threads_library.cancel, or 0. The caller holds the lock of `joiner`. */
 INLINE int thread_library_id(const routine_t *co)
 {

@@ -254,23 +254,36 @@ TEST_LOOP(pthread_cancel_still_ends_a_thread_that_has_an_id, 3)
     EXPECT_EQ(join_thread(thread), PTHREAD_CANCELED);
 }
 
-static void *fork_with_deadline(void *unused)
+enum limit { DEADLINE, CANCELLED_BEFORE, CANCELLED_IN_CHILD, LIMITS };
+
+static void *cancel_after_a_while(void *id)
 {
-    EXPECT_OK(co_set_deadline(co_now() + CO_MSEC(20), NULL));
+    EXPECT_OK(usleep(10000) || co_cancel(*(co_task_t *)id));
+    return NULL;
+}
+
+static void *fork_with_limit(void *argument)
+{
+    enum limit limit = (enum limit)AS_NUMBER(argument);
+    co_task_t self = co_task_self();
+    if (limit == DEADLINE)
+        EXPECT_OK(co_set_deadline(co_now() + CO_MSEC(20), NULL));
+    if (limit == CANCELLED_BEFORE)
+        EXPECT_OK(co_cancel(self));
     pid_t child = fork();
     if (!child) {
-        EXPECT_EQ(wait_as(READ), ETIMEDOUT);
-        on_thread(id_is_invented, NULL);
-        EXPECT_EQ(wait_as(SLEEP), ETIMEDOUT);
+        if (limit == CANCELLED_IN_CHILD)
+            start_thread(cancel_after_a_while, &self);
+        EXPECT_EQ(wait_as(READ), limit == DEADLINE ? ETIMEDOUT : ECANCELED);
         _exit(0);
     }
     int status;
     co_shield(true);
     EXPECT(waitpid(child, &status, 0) == child && status == 0);
-    return unused;
+    return NULL;
 }
 
-TEST(a_threads_deadline_holds_in_the_child_of_its_fork)
+TEST_LOOP(a_threads_limits_hold_in_the_child_of_its_fork, LIMITS)
 {
-    on_thread(fork_with_deadline, NULL);
+    on_thread(fork_with_limit, AS_POINTER(_i));
 }
