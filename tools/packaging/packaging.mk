@@ -42,6 +42,13 @@ uninstall:
 	@rmdir $(patsubst %,"$$DESTINATION/%/corun",lib lib/cmake share) 2>/dev/null || true
 	@$(refresh_loader_cache)
 
+# CMakeLists.txt uses this to lay out the build folder as a prefix.
+.PHONY: vendored
+vendored: $(BUILD)/packaging/corun-config.cmake
+	install -CD -m 644 -t $(BUILD)/lib/cmake/corun $<
+	mkdir -p $(BUILD)/include
+	ln -sf $(include.files:%=../../%) $(BUILD)/include
+
 # The loader finds a library in /usr/local/lib only through its cache.
 refresh_loader_cache = if [ -w /etc/ld.so.cache ] && /sbin/ldconfig -vNX 2>/dev/null | cut -d: -f1 | \
 	grep -qxF -- "$${DESTINATION%/}/lib"; then /sbin/ldconfig; fi

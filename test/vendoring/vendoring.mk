@@ -1,0 +1,6 @@
+SLOW_PACKAGES += cmake ninja-build
+SLOW_TESTS += test-vendoring
+.PHONY: test-vendoring
+test-vendoring:
+	test/vendoring/vendoring.sh fetch Ninja
+	test/vendoring/vendoring.sh subdirectory 'Unix Makefiles'
