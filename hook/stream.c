@@ -23,7 +23,7 @@ ssize_t _IO_file_write(FILE *file, const void *bytes, ssize_t size);
 
 enum { TABLE_SLOTS = 21 };
 
-bool stream_can_block(FILE *file)
+static bool stream_can_block(FILE *file)
 {
     struct fd_entry *entry = describe(file->_fileno);
     return entry ? kind_of(entry) < KIND_FILE : describe_starved(file->_fileno);

@@ -2,10 +2,7 @@
 #ifndef HOOK_STREAM_H
 #define HOOK_STREAM_H
 
-#include <stdbool.h>
 #include <stdio.h>
-
-bool stream_can_block(FILE *file);
 
 /* Makes reads and writes of the FILE park. */
 void stream_prepare(FILE *file);

@@ -13,16 +13,6 @@
 #define FUTEX_LOOK_INTERVAL (10 * MILLISECOND)
 #define JOB_CONTROL (SIGNAL_BIT(SIGTTIN) | SIGNAL_BIT(SIGTTOU))
 
-static void leave(void)
-{
-    runtime_leave();
-}
-
-static void enter(void)
-{
-    runtime_enter();
-}
-
 static bool has_news(void)
 {
     return thread_has_signal(thread_self) || load_relaxed(&carrier_self->has_caught);
@@ -119,4 +109,5 @@ static long call_for_thread(const struct sys_call *call, bool is_sure_to_block)
     return result;
 }
 
-const struct host launcher_host = {carrier_on_switch, leave, enter, call_for_thread, thread_rejoin};
+const struct host launcher_host = {carrier_on_switch, runtime_leave, runtime_enter, call_for_thread,
+                                   thread_rejoin};

@@ -13,7 +13,9 @@ static NO_TSAN void on_signal(int number, siginfo_t *info, void *context)
         libc_action.handler(number, info, context);
 }
 
-void interrupt_prepare(void)
+/* Installs the handler. Call it before each use of the signal, since libc installs its own when the
+ * first thread is made. */
+static void interrupt_prepare(void)
 {
     static spin_t lock;
     struct action present;

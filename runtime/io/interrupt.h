@@ -16,8 +16,4 @@ bool interrupt_thread(long thread_id);
  * if the kernel has no timer to give. */
 int interrupt_timer_start(int64_t delay);
 
-/* Installs the handler. Call it before each use of the signal, since libc installs its own when the
- * first thread is made. */
-void interrupt_prepare(void);
-
 #endif
