@@ -8,6 +8,7 @@
 
 /* A holder whose locks keep being taken from it gets no more, since each costs an interrupt. */
 enum { MAX_REVOKED = 64 };
+enum { BACKOFF_MIN = 32, BACKOFF_MAX = 128 }; /* These count pauses. */
 
 spin_t spin_epoch = 1;
 spin_t memory_lock;
@@ -57,9 +58,23 @@ static COLD void bias_revoke(struct lock *lock, lock_holder owner)
         fetch_add(count, 1);
 }
 
+/* Each look at a lock takes its cache line from the holder, which costs more than the work under
+ * it. So the loser stays away for long enough that the winner can do a run of operations. */
+static NOINLINE void lock_back_off(struct lock *lock)
+{
+    for (int pauses = BACKOFF_MIN; pauses <= BACKOFF_MAX; pauses *= 2) {
+        for (int i = 0; i < pauses; i++)
+            cpu_relax();
+        if (spin_try(&lock->spin))
+            return;
+    }
+    spin_contend(&lock->spin);
+}
+
 spin_t *lock_take_shared(struct lock *lock, lock_holder holder)
 {
-    spin_take(&lock->spin);
+    if (unlikely(!spin_try(&lock->spin)))
+        lock_back_off(lock);
     lock_holder owner = load_relaxed(&lock->owner);
     if (likely(owner == LOCK_SHARED))
         return &lock->spin;

@@ -14,10 +14,15 @@ void spin_contend(spin_t *spin);
 /* Takes one step of waiting for another thread. `*tries` starts at 0. */
 void spin_pause(unsigned *tries);
 
-INLINE void spin_take(spin_t *spin)
+INLINE bool spin_try(spin_t *spin)
 {
     spin_t epoch = spin_epoch;
-    if (unlikely(__atomic_exchange_n(spin, epoch, __ATOMIC_ACQUIRE) == epoch))
+    return __atomic_exchange_n(spin, epoch, __ATOMIC_ACQUIRE) != epoch;
+}
+
+INLINE void spin_take(spin_t *spin)
+{
+    if (unlikely(!spin_try(spin)))
         spin_contend(spin);
 }
 
@@ -70,6 +75,11 @@ INLINE spin_t *lock_take(struct lock *lock, lock_holder holder)
 INLINE struct lock *lock_held_as(spin_t *held)
 {
     return (struct lock *)((uintptr_t)held & -sizeof(struct lock));
+}
+
+INLINE bool lock_is_biased(spin_t *held)
+{
+    return held == &lock_held_as(held)->busy;
 }
 
 /* This lock guards the process-wide allocators, and is held across fork so that the child finds

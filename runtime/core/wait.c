@@ -134,6 +134,7 @@ inline int wait_switch(env_t *env)
 {
     routine_t *co = env->current;
     wait_mark_parked(env, co);
+    env->sched.calls_without_wait = 0;
     if (unlikely(co->flags & ROUTINE_MAIN))
         return loop_run_for_main(env);
     return sched_switch(env, co, co->resumer);
@@ -194,4 +195,18 @@ int wait_on(env_t *env, struct list *queue, spin_t *held, const char *what, int6
 {
     int error = wait_in(env, queue, held, what, deadline, data);
     return unlikely(error) ? error : wait_switch(env);
+}
+
+int wait_on_first(env_t *env, struct list *queue, spin_t *held, const char *what, int64_t deadline,
+                  void *data)
+{
+    int error = wait_begin(env, what, deadline);
+    if (likely(!error)) {
+        struct waiter *own = &env->current->wait->own;
+        wait_enlist(queue, held, own, data);
+        list_remove(queue, &own->link);
+        list_push_front(queue, &own->link);
+    }
+    spin_drop(held);
+    return unlikely(error) ? wait_fail(env, error) : wait_switch(env);
 }

@@ -192,7 +192,6 @@ INLINE void wait_mark_parked(env_t *env, routine_t *co)
 {
     routine_set_state(co, ROUTINE_PARKED);
     env->sched.parked++;
-    env->sched.calls_without_wait = 0;
 }
 
 /* Parks, and returns the wait's result. It keeps the thread where the caller may not switch: see
@@ -223,6 +222,10 @@ int wait_in(env_t *env, struct list *queue, spin_t *held, const char *what, int6
 /* Does wait_in, and then wait_switch. */
 int wait_on(env_t *env, struct list *queue, spin_t *held, const char *what, int64_t deadline,
             void *data);
+
+/* Does wait_on, at the front of the queue. It is for a waiter that was woken in vain. */
+int wait_on_first(env_t *env, struct list *queue, spin_t *held, const char *what, int64_t deadline,
+                  void *data);
 
 /* Returns whether wait_begin would have nothing to do for a wait with no deadline. Then the caller
  * may use wait_on_fast, which takes only the other steps of wait_on. */

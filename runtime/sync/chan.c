@@ -5,6 +5,9 @@
 
 #include <string.h>
 
+#define SPIN_INTERVAL MICROSECOND
+enum { SPINS = 5, BURST = 4, MISSES_MAX = 12, PREFETCH_BYTES = 1024 };
+
 static size_t chan_size(size_t element_size, size_t capacity)
 {
     return sizeof(co_chan_t) + element_size * capacity;
@@ -45,7 +48,8 @@ INLINE void element_copy(const co_chan_t *chan, void *to, const void *from)
 
 INLINE void buffer_push(co_chan_t *chan, const void *element)
 {
-    size_t index = chan->oldest + chan->count++;
+    size_t index = chan->oldest + chan->count;
+    store_relaxed(&chan->count, chan->count + 1);
     if (index >= chan->capacity)
         index -= chan->capacity;
     element_copy(chan, chan->buffer + index * chan->element_size, element);
@@ -55,7 +59,7 @@ INLINE void buffer_pop(co_chan_t *chan, void *element)
 {
     element_copy(chan, element, chan->buffer + chan->oldest * chan->element_size);
     chan->oldest = chan->oldest + 1 == chan->capacity ? 0 : chan->oldest + 1;
-    chan->count--;
+    store_relaxed(&chan->count, chan->count - 1);
 }
 
 INLINE struct list *queue_for(co_chan_t *chan, bool sending)
@@ -110,6 +114,66 @@ static NOINLINE int wait_with_copy(env_t *env, co_chan_t *chan, spin_t *held, bo
     return error;
 }
 
+/* Returns how many operations of one kind the buffer allows. Without the lock that is a hint. */
+INLINE size_t buffer_allows(const co_chan_t *chan, bool sending)
+{
+    size_t count = load_relaxed(&chan->count);
+    return sending ? chan->capacity - count : count;
+}
+
+/* On x86-64 the built-in fetches only for reading, unless the compiler is told the processor. */
+INLINE void prefetch_to_write(const char *address)
+{
+#ifdef __x86_64__
+    __asm__("prefetchw %0" : : "m"(*address));
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
+/* Fetches the slots that the next operations of one kind will use, so that their cache misses
+ * overlap. The caller holds the channel's lock. */
+static void buffer_prefetch(const co_chan_t *chan, bool sending)
+{
+    size_t size = chan->capacity * chan->element_size;
+    size_t start = (chan->oldest + (sending ? chan->count : 0)) * chan->element_size;
+    size_t end = start + min_of(buffer_allows(chan, sending) * chan->element_size, PREFETCH_BYTES);
+    for (size_t at = start; at < end; at += 64) {
+        const char *slot = chan->buffer + (at < size ? at : at - size);
+        if (sending)
+            prefetch_to_write(slot);
+        else
+            __builtin_prefetch(slot);
+    }
+}
+
+/* Once one end of a stream between threads parks, each element costs the other end a wake, which
+ * makes that end too slow ever to fill or drain the buffer. So this leaves the channel alone for a
+ * moment, in which a running peer can do a burst of operations. Where no burst comes, ever more
+ * waits skip this. It drops `held` meanwhile, and returns with the channel's lock taken again. */
+static NOINLINE spin_t *spin_for_burst(env_t *env, co_chan_t *chan, spin_t *held, bool sending)
+{
+    if (chan->skips[sending]) {
+        chan->skips[sending]--;
+        return held;
+    }
+    /* The thread's other coroutines are due a turn when the round is over. */
+    int64_t now = clock_now();
+    if (now - env->sched.round_began > ROUND_TIME)
+        return held;
+    spin_drop(held);
+    /* Coming back in mid-burst would send the lock's cache line to and fro for each element. */
+    for (int i = 0; i < SPINS && buffer_allows(chan, sending) < chan->capacity; i++)
+        for (int64_t until = now + SPIN_INTERVAL; now < until; now = clock_now())
+            cpu_relax();
+    held = waitq_lock(env, &chan->receivers);
+    buffer_prefetch(chan, sending);
+    bool paid = buffer_allows(chan, sending) >= BURST;
+    chan->misses[sending] = paid ? 0 : min_of(chan->misses[sending] + 1, MISSES_MAX);
+    chan->skips[sending] = (1U << chan->misses[sending]) - 1;
+    return held;
+}
+
 /* `held` is the channel's lock if the caller has taken it, or NULL. This drops it. */
 INLINE int transfer_or_wait(co_chan_t *chan, void *element, co_time_t timeout, spin_t *held,
                             bool sending)
@@ -123,6 +187,11 @@ INLINE int transfer_or_wait(co_chan_t *chan, void *element, co_time_t timeout, s
     if (unlikely(sending && !element && chan->element_size))
         return object_leave(held, EINVAL);
     int error = transfer(env, chan, held, sending, element);
+    /* A lock that is still biased has no peer on another thread. */
+    if (error == EAGAIN && timeout && chan->capacity >= BURST && !lock_is_biased(held)) {
+        held = spin_for_burst(env, chan, held, sending);
+        error = transfer(env, chan, held, sending, element);
+    }
     if (error != EAGAIN)
         return error;
     int64_t deadline = deadline_after(timeout);
@@ -196,7 +265,7 @@ int chan_try(env_t *env, co_chan_t *chan, bool sending, void *element)
 bool chan_enlist(env_t *env, co_chan_t *chan, bool sending, void *element, struct waiter *waiter)
 {
     spin_t *held = waitq_lock(env, &chan->receivers);
-    bool ready = chan->closed || (sending ? chan->count < chan->capacity : chan->count > 0) ||
+    bool ready = chan->closed || buffer_allows(chan, sending) ||
                  waitq_peek(queue_for(chan, !sending), waiter->co);
     if (!ready)
         wait_enlist(queue_for(chan, sending), held, waiter, element);

@@ -10,6 +10,9 @@ struct co_chan {
     struct list senders;
     size_t element_size, capacity, count, oldest;
     bool closed;
+    /* spin_for_burst keeps these for the receivers, and then for the senders. */
+    uint8_t misses[2]; /* So many spins in a row have been in vain. */
+    uint16_t skips[2]; /* So many more waits park without spinning. */
     char buffer[] __attribute__((aligned(16)));
 };
 

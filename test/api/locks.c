@@ -122,13 +122,14 @@ static void *hold_mutex(void *letter)
     return AS_POINTER(co_mutex_unlock(mutex));
 }
 
-STACK_TEST(a_mutex_has_one_owner_and_nobody_jumps_its_queue)
+STACK_TEST(a_mutex_has_one_owner_and_nobody_overtakes_a_long_wait)
 {
     mutex = co_mutex_alloc();
     EXPECT_OK(co_mutex_lock(mutex, 0));
     EXPECT_EQ(co_mutex_lock(mutex, CO_FOREVER), EDEADLK);
     EXPECT_EQ(co_mutex_free(mutex), EBUSY);
     queue_up(STACKS, hold_mutex, "abc");
+    spin_for(CO_MSEC(2));
     EXPECT_OK(co_mutex_unlock(mutex));
     EXPECT_NOTES("");
     EXPECT_OK(hold_mutex(AS_POINTER('m')));
