@@ -99,7 +99,8 @@ THREAD(take_one)
     if ((long)arg % 2) {
         EXPECT_ERROR(sigtimedwait(&set, NULL, &(struct timespec){0, 1000000}), EAGAIN);
     } else {
-        EXPECT(sigwaitinfo(&set, NULL) == SIGRTMIN);
+        /* The kernel gives EINTR to a thread that it woke for a signal that another has taken. */
+        EXPECT(TEMP_FAILURE_RETRY(sigwaitinfo(&set, NULL)) == SIGRTMIN);
         taken++;
     }
     return NULL;
