@@ -19,6 +19,8 @@ static unsigned round_seed;
 static pthread_t main_thread, workers[WORKERS];
 static pthread_barrier_t all_workers;
 static pthread_mutex_t counting = PTHREAD_MUTEX_INITIALIZER;
+/* On kernel threads, glibc hangs if a cancel lands in its handler for a change of ids. */
+static pthread_rwlock_t ids = PTHREAD_RWLOCK_INITIALIZER;
 static long counted;
 static atomic_long expected;
 static atomic_int heard;
@@ -109,7 +111,9 @@ static void step(unsigned *seed)
     case 6:
         thread = start(wait_to_be_cancelled, (void *)(long)detail);
         usleep(detail % 100);
+        pthread_rwlock_rdlock(&ids);
         EXPECT(!pthread_cancel(thread) && finish(thread) == PTHREAD_CANCELED);
+        pthread_rwlock_unlock(&ids);
         break;
     case 7:
         if (detail % 4 == 0)
@@ -125,7 +129,9 @@ static void step(unsigned *seed)
         EXPECT(detail % 4 || !finish_child(child));
         break;
     case 10:
+        pthread_rwlock_wrlock(&ids);
         EXPECT(!setgid(getgid()));
+        pthread_rwlock_unlock(&ids);
         break;
     case 11:
         EXPECT(!pthread_setname_np(detail & 1 ? main_thread : pthread_self(), "turmoil"));
