@@ -1,7 +1,6 @@
 #include "launcher/command/environment.h"
 
 #include "launcher/command/status.h"
-#include "launcher/libc/filters.h"
 
 #include <err.h>
 #include <limits.h>
@@ -95,6 +94,9 @@ void environment_prepare(struct settings settings)
              part);
 
     if (strchr(folder, ' ')) {
+        const char *old = getenv("LD_LIBRARY_PATH");
+        if (settings.no_inherit)
+            set("CORUN_OLD_LD_LIBRARY_PATH", "%s", old ? old : "");
         add_to_library_path(folder);
         preload_first(LIBRARY);
     } else {
@@ -104,9 +106,12 @@ void environment_prepare(struct settings settings)
         set("CORUN_JOBS", "%d", settings.jobs);
     else
         unsetenv("CORUN_JOBS");
-    if (settings.filters)
-        set(FILTERS_VARIABLE, "%ld", settings.filters);
-    /* The pid tells the program from its children, which inherit the variable. */
     if (settings.stats)
-        set("CORUN_STATS", "%d", (int)getpid());
+        set("CORUN_STATS", "1");
+    if (settings.log)
+        set("CORUN_LOG", "%s", settings.log);
+    /* The library puts the old values back as soon as it has been loaded. */
+    const char *others = strchr(getenv("LD_PRELOAD"), ':');
+    if (settings.no_inherit)
+        set("CORUN_OLD_LD_PRELOAD", "%s", others ? others + 1 : "");
 }

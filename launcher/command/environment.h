@@ -6,8 +6,8 @@
 
 struct settings {
     int jobs;
-    bool stats;
-    long filters; /* The process has so many seccomp filters, and they allow our calls. */
+    bool stats, no_inherit;
+    const char *log; /* This is an absolute path, or NULL. */
 };
 
 /* Exits with a message if the loader could not be made to find the library. */

@@ -24,18 +24,19 @@ static bool has_xsave(void)
     return __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_OSXSAVE);
 }
 
-struct machine machine_probe(void)
+struct machine machine_probe(bool filtered)
 {
     return (struct machine){
         .x86_64 = true,
-        .dispatch = has_dispatch(),
+        .dispatch = filtered || has_dispatch(),
         .fsgsbase = getauxval(AT_HWCAP2) & HWCAP2_FSGSBASE,
         .xsave = has_xsave(),
     };
 }
 #else
-struct machine machine_probe(void)
+struct machine machine_probe(bool filtered)
 {
+    (void)filtered;
     return (struct machine){.x86_64 = false};
 }
 #endif

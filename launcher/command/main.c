@@ -1,15 +1,16 @@
 /* The corun command: execs a program, with the preload library if that can serve it. */
+#include "base/log.h"
 #include "co_routine.h"
 #include "launcher/command/environment.h"
 #include "launcher/command/machine.h"
 #include "launcher/command/program.h"
-#include "launcher/command/sandbox.h"
 #include "launcher/command/status.h"
 #include "launcher/libc/filters.h"
 
 #include <ctype.h>
 #include <err.h>
 #include <getopt.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -17,12 +18,17 @@
 enum { MAX_JOBS = 1024 };
 
 static const char help[] =
-    "Usage: corun [-j N] [--stats] [--] PROGRAM [ARGS...]\n"
+    "Usage: corun [-j N] [--stats] [--log FILE] [--no-inherit] [--] PROGRAM [ARGS...]\n"
     "Run an unmodified program with each of its threads as a coroutine.\n"
     "\n"
     "  -j, --jobs=N   share N kernel threads among the waiting threads, 1 to 1024\n"
     "                 (default: start with one, and add more while they are busy)\n"
-    "      --stats    at exit, print threads made, peak, switches and traps on stderr\n"
+    "      --stats    as each process that made threads ends, print its pid, threads\n"
+    "                 made, peak, switches and traps\n"
+    "      --log=FILE append corun's messages to FILE (default: standard error, or\n"
+    "                 syslog once PROGRAM has closed or redirected that)\n"
+    "      --no-inherit\n"
+    "                 leave alone the programs that PROGRAM executes\n"
     "  -h, --help     print this help\n"
     "      --version  print the version\n"
     "\n"
@@ -53,12 +59,35 @@ static int parse_jobs(const char *text)
     return (int)jobs;
 }
 
+/* Creates the file. The result is absolute, since the program may change its directory. */
+static const char *parse_log(const char *name)
+{
+    static char path[PATH_MAX];
+    char folder[PATH_MAX] = "";
+    int fd = open(name, LOG_OPEN_FLAGS, LOG_OPEN_MODE);
+    if (fd < 0 || close(fd) || (*name != '/' && !getcwd(folder, sizeof folder)))
+        err(STATUS_FAILED, "cannot log to %s", name);
+    if (snprintf(path, sizeof path, "%s%s%s", folder, *folder ? "/" : "", name) >= PATH_MAX)
+        errx(STATUS_FAILED, "cannot log to %s: its full path is too long", name);
+    return path;
+}
+
+/* Says it in the log file if there is one, and else on standard error. */
+static void say_native(const char *program, const char *obstacle, const char *log)
+{
+    int fd = log ? open(log, LOG_OPEN_FLAGS, LOG_OPEN_MODE) : -1;
+    dprintf(fd < 0 ? STDERR_FILENO : fd, "corun: %s runs on kernel threads: %s\n", program,
+            obstacle);
+}
+
 /* Returns the program's own argument vector. */
 static char **parse_options(int argc, char **argv, struct settings *settings)
 {
     static const struct option options[] = {
         {"jobs", required_argument, NULL, 'j'},
         {"stats", no_argument, NULL, 's'},
+        {"log", required_argument, NULL, 'L'},
+        {"no-inherit", no_argument, NULL, 'n'},
         {"help", no_argument, NULL, 'h'},
         {"version", no_argument, NULL, 'v'},
         {NULL, 0, NULL, 0},
@@ -70,6 +99,12 @@ static char **parse_options(int argc, char **argv, struct settings *settings)
             break;
         case 's':
             settings->stats = true;
+            break;
+        case 'L':
+            settings->log = parse_log(optarg);
+            break;
+        case 'n':
+            settings->no_inherit = true;
             break;
         case 'h':
             print_and_exit(help);
@@ -86,14 +121,12 @@ static char **parse_options(int argc, char **argv, struct settings *settings)
     return argv + optind;
 }
 
-/* The sandbox comes first, since the other checks make calls that it may forbid. */
-static const char *obstacle_find(const char *path, long filters)
+static const char *obstacle_find(const char *path)
 {
+    long filters = filters_count(syscall);
     if (filters < 0)
         return "/proc is not mounted";
-    if (filters && !sandbox_allows_corun())
-        return "a seccomp filter forbids calls that corun needs";
-    const char *obstacle = machine_obstacle(machine_probe());
+    const char *obstacle = machine_obstacle(machine_probe(filters > 0));
     return obstacle ? obstacle : program_obstacle(path);
 }
 
@@ -103,11 +136,9 @@ int main(int argc, char **argv)
     char **command = parse_options(argc, argv, &settings);
     const char *path = program_find(command[0]);
 
-    settings.filters = filters_count(syscall);
-
-    const char *obstacle = obstacle_find(path, settings.filters);
+    const char *obstacle = obstacle_find(path);
     if (obstacle)
-        warnx("%s runs on kernel threads: %s", command[0], obstacle);
+        say_native(command[0], obstacle, settings.log);
     else
         environment_prepare(settings);
     program_exec(path, command);

@@ -36,7 +36,8 @@ const char *privilege_obstacle(const char *path)
     struct statvfs mount;
     if (stat(path, &file) || (statvfs(path, &mount) == 0 && (mount.f_flag & ST_NOSUID)))
         return NULL;
-    if (prctl(PR_GET_NO_NEW_PRIVS, 0UL, 0UL, 0UL, 0UL) != 1) {
+    /* An inherited seccomp filter may end the command for prctl, so that comes last. */
+    if (file.st_mode & (S_ISUID | S_ISGID) && prctl(PR_GET_NO_NEW_PRIVS, 0UL, 0UL, 0UL, 0UL) != 1) {
         if ((file.st_mode & S_ISUID) && file.st_uid != getuid())
             return "is setuid" SO_NO_PRELOAD;
         if ((file.st_mode & S_ISGID) && (file.st_mode & S_IXGRP) && file.st_gid != getgid())

@@ -5,7 +5,10 @@
 #include "core/env.h"
 #include "fd/fd.h"
 #include "launcher/entry/entry.h"
+#include "launcher/entry/messages.h"
 #include "launcher/entry/native.h"
+#include "launcher/entry/sandbox.h"
+#include "launcher/entry/settings.h"
 #include "launcher/libc/filters.h"
 #include "launcher/libc/patch.h"
 #include "launcher/loop/bind.h"
@@ -21,7 +24,6 @@
 #include <elf.h>
 #include <link.h>
 #include <sched.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
 
@@ -45,7 +47,9 @@ static create_fn *libc_create;
 static struct far_jump create_prologue;
 /* Whether libc's pthread_create jumps to first_create. */
 static bool armed;
-static bool main_needs_first;
+static bool main_needs_first, wants_stats;
+/* Whether the process has inherited seccomp filters that sandbox_obstacle has yet to pass. */
+static bool has_untried_filters;
 /* Most processes never make a thread, so they need not hear why it would be a kernel thread. */
 static const char *unsaid_obstacle;
 
@@ -107,12 +111,21 @@ static void activate(void)
     signal_set mask;
     stack_t alternate_stack;
     mask_replace(~(signal_set)0, &mask);
+    const char *obstacle = has_untried_filters ? sandbox_obstacle() : NULL;
+    if (obstacle) {
+        mask_replace(mask, NULL);
+        say_native(obstacle);
+        return;
+    }
+    has_untried_filters = false;
+    if (wants_stats)
+        stats_begin();
     sys(sigaltstack, NULL, &alternate_stack);
     alternate_stack.ss_flags &= ~SS_ONSTACK;
     patch_prepare(entry_trampoline);
     protection_keys_detect();
     env_host = &launcher_host;
-    const char *obstacle = adopt(mask, alternate_stack);
+    obstacle = adopt(mask, alternate_stack);
     if (obstacle) {
         env_host = NULL;
         thread_self = NULL;
@@ -171,6 +184,8 @@ void start_over(void)
 
 void start_after_dissolving(const char *reason)
 {
+    /* The process's exit will not be caught. */
+    stats_print();
     if (reason)
         say_native(reason);
     if (threads.count > 1 || !threads.leader) {
@@ -205,29 +220,14 @@ static int is_go(struct dl_phdr_info *program, size_t size, void *unused)
     return -1;
 }
 
-/* libc has not set `environ` yet. Returns 0 if the variable is unset, and -1 if it is no number. */
-static long setting(char **environment, const char *prefix)
-{
-    size_t length = strlen(prefix);
-    for (; *environment; environment++) {
-        const char *text = *environment + length;
-        if (strncmp(*environment, prefix, length) == 0)
-            return *text && strlen(text) < 10 && !text[strspn(text, "0123456789")]
-                       ? strtol(text, NULL, 10)
-                       : -1;
-    }
-    return 0;
-}
-
-static const char *obstacle_find(char **environment)
+static const char *obstacle_find(void)
 {
     if (!libc_create || !patch_libc_syscall)
         return "its libc is not glibc";
     long filters = filters_count((long (*)(long, ...))patch_libc_syscall);
     if (filters < 0)
         return "/proc is not mounted";
-    if (filters && filters != setting(environment, FILTERS_VARIABLE "="))
-        return "it has inherited a seccomp filter that the corun command has not tried";
+    has_untried_filters = filters > 0;
     if (dl_iterate_phdr(is_go, NULL) > 0)
         return "it is written in Go";
     /* The leak check stops each thread with ptrace, and finds its stack by the kernel's id. */
@@ -242,21 +242,21 @@ static void start(int argc, char **argv, char **environment)
     if (!dlvsym)
         return;
     program_name = argc ? argv[0] : "the program";
-    long jobs = setting(environment, "CORUN_JOBS=");
+    messages_route(setting(environment, "CORUN_LOG="));
+    wants_stats = setting_number(environment, "CORUN_STATS=") > 0;
+    long jobs = setting_number(environment, "CORUN_JOBS=");
     if (jobs < 0 || jobs > LOOPS_MAX) {
         log_line("CORUN_JOBS must be a number from 1 to %d", LOOPS_MAX);
         sys(exit_group, 125);
     }
     loops.fixed_count = (int)jobs;
+    settings_withdraw(environment);
     /* Asking for the version passes over a wrapper such as jemalloc's. */
     libc_create = (create_fn *)dlvsym(RTLD_NEXT, "pthread_create", "GLIBC_2.2.5");
     patch_libc_syscall = dlvsym(RTLD_NEXT, "syscall", "GLIBC_2.2.5");
-    unsaid_obstacle = obstacle_find(environment);
+    unsaid_obstacle = obstacle_find();
     if (!unsaid_obstacle && !arm())
         unsaid_obstacle = "it is forbidden to change its code";
-    stats.wanted = !unsaid_obstacle && setting(environment, "CORUN_STATS=") == sys(getpid, 0);
-    if (stats.wanted)
-        start_now();
 }
 
 /* Not the constructor attribute: with -flto, gcc calls those from a wrapper that drops arguments.

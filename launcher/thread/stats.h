@@ -9,6 +9,7 @@ enum { STATS_CALLS = 512 };
 extern INTERNAL struct stats {
     bool wanted;
     size_t threads_made, peak;
+    uint64_t earlier_switches;
     uint64_t traps[STATS_CALLS];
 } stats;
 
@@ -25,7 +26,10 @@ INLINE void stats_count_thread(size_t alive)
     stats.peak = max_of(stats.peak, alive);
 }
 
-/* Prints them once, if they are wanted. */
+/* Starts every count from zero, and makes them wanted. */
+void stats_begin(void);
+
+/* Prints them once, if they are wanted and the process has made a thread. */
 void stats_print(void);
 
 #endif

@@ -8,10 +8,12 @@
 #include <string.h>
 #include <unistd.h>
 
+void (*log_output)(const char *line, size_t length);
+
 static void log_write(const char *prefix, const char *format, va_list args)
 {
     int saved_errno = errno;
-    char line[1024];
+    char line[LOG_LINE_SIZE];
     size_t length = stpcpy(line, prefix) - line;
     vsnprintf(line + length, sizeof line - length, format, args);
     length = strlen(line);
@@ -22,7 +24,10 @@ static void log_write(const char *prefix, const char *format, va_list args)
         if ((unsigned char)line[i] < ' ' && line[i] != '\t')
             line[i] = '?';
     line[length++] = '\n';
-    sys(write, STDERR_FILENO, line, length);
+    if (log_output)
+        log_output(line, length);
+    else
+        sys(write, STDERR_FILENO, line, length);
     errno = saved_errno;
 }
 

@@ -69,13 +69,6 @@ TEST(stats_go_to_standard_error)
     expect_outcome(outcome, 0, "traps");
 }
 
-TEST(children_print_no_stats)
-{
-    expect_outcome(shell("echo reports=$(" CORUN "--stats bash -c '" CROWD "1; " CROWD "1; exit' "
-                         "2>&1 | grep -c 'threads made')."),
-                   0, "reports=1.");
-}
-
 TEST(nothing_is_printed_unasked)
 {
     const struct outcome *outcome = shell(CORUN CROWD "10 >/dev/null");

@@ -41,6 +41,25 @@ TEST(a_filter_that_allows_our_calls_changes_nothing)
     ck_assert_int_eq(occurrences(outcome, "\n"), 1);
 }
 
+#define PRELOADED "env LD_PRELOAD=\"$BUILT/lib/libcorun-preload.so\" "
+
+TEST(the_library_tries_a_filter_without_the_command)
+{
+    const struct outcome *outcome = shell(CONFINED "harmless " PRELOADED CROWD "100");
+    ck_assert_int_lt(figure_after(outcome, "kernel threads "), 10);
+    ck_assert_int_eq(occurrences(outcome, "\n"), 1);
+}
+
+TEST_LOOP(a_trial_that_fails_leaves_no_trace, COUNT(hostile))
+{
+    const struct outcome *outcome =
+        shell("ulimit -c unlimited 2>/dev/null\n" CONFINED "%s " PRELOADED
+              "\"$PROGRAMS/detach\" watch && echo \"files: $(ls).\"",
+              hostile[_i]);
+    expect_outcome(outcome, 0, "files: .");
+    ck_assert_int_eq(occurrences(outcome, SAID), 1);
+}
+
 TEST_LOOP(only_a_child_that_makes_threads_says_that_it_is_native, 2)
 {
     const char *how = _i ? "mdwe" : "kill-epoll";

@@ -89,7 +89,8 @@ TEST(an_unreadable_program_runs)
 
 TEST(a_kernel_without_dispatch_means_kernel_threads)
 {
-    expect("\"$PROGRAMS/confined\" no-dispatch " RUNS, 0, "runs on kernel threads");
+    expect("\"$PROGRAMS/confined\" no-dispatch \"$BUILT/bin/corun\" \"$PROGRAMS/crowd\" 1", 0,
+           "runs on kernel threads");
 }
 
 TEST(each_lack_of_the_machine_is_named)

@@ -5,7 +5,7 @@
 
 TEST(help_and_version)
 {
-    expect("corun --help 2>/dev/null", 0, "Usage: corun [-j N] [--stats] [--] PROGRAM");
+    expect("corun --help 2>/dev/null", 0, "Usage: corun [-j N] [--stats] [--log FILE]");
     expect("corun --version 2>/dev/null", 0, "corun " CORUN_VERSION "\n");
     expect("corun --version >/dev/full", 125, "cannot write");
 }
@@ -34,10 +34,10 @@ TEST_LOOP(a_senseless_count_is_an_error, COUNT(bad_jobs))
     expect(command, 125, "from 1 to 1024");
 }
 
-TEST(stats_name_the_process)
+TEST(a_log_that_cannot_be_opened_is_an_error)
 {
-    expect("corun --stats sh -c '[ \"$CORUN_STATS\" = $$ ] && echo same'", 0, "same");
-    expect("corun sh -c 'echo ${CORUN_STATS-unset}'", 0, "unset");
+    expect("corun --log missing/log true", 125, "cannot log to missing/log: No such file");
+    expect("corun --log '' true", 125, "cannot log");
 }
 
 TEST(options_end_at_the_program)

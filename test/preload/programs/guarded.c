@@ -82,13 +82,8 @@ int main(int argc, char **argv)
 {
     long count = argc > 2 ? atol(argv[2]) : 0;
     require(count > 0 && count <= MOST, "bad count");
-    /* A process that installs a filter itself runs on kernel threads, so this one inherits it,
-     * and vouches for it as the command would. */
+    /* A process that installs a filter itself runs on kernel threads, so this one inherits it. */
     if (strcmp(argv[1], "old") == 0) {
-        const char *tried = getenv("CORUN_FILTERS");
-        char filters[16];
-        snprintf(filters, sizeof filters, "%d", 1 + (tried ? atoi(tried) : 0));
-        setenv("CORUN_FILTERS", filters, 1);
         argv[1] = "new";
         require(refuse_guard_advice() && !execv("/proc/self/exe", argv), "no seccomp");
     }
