@@ -7,7 +7,7 @@
 #include "hook/claim.h"
 #include "hook/hook.h"
 #include "hook/turnstile.h"
-#include "io/helper.h"
+#include "io/disk.h"
 
 #include <unistd.h>
 
@@ -40,6 +40,7 @@ static void child_repair(env_t *env, bool keep_siblings)
     handler_after_fork();
     fork_leave_behind(env, keep_siblings);
     helper_after_fork(env);
+    disk_after_fork();
     registry_after_fork(env);
     claims_after_fork(env, keep_siblings);
     turnstile_after_fork();

@@ -60,7 +60,34 @@
 enum {
     URING_GETEVENTS = 1 << 0,
     URING_EXT_ARG = 1 << 3,
+    URING_REGISTERED_RING = 1 << 4,
     URING_EXT_ARG_REG = 1 << 6,
+};
+
+/* <linux/io_uring.h> spells these with IORING_. */
+enum {
+    URING_SETUP_SUBMIT_ALL = 1 << 7,
+    URING_SETUP_COOP_TASKRUN = 1 << 8,
+    URING_SETUP_NO_SQARRAY = 1 << 16,
+    URING_REGISTER_IOWQ_MAX_WORKERS = 19,
+    URING_REGISTER_RING_FDS = 20,
+    URING_OP_FUTEX_WAIT = 51,
+};
+
+/* This is the kernel's struct io_uring_sqe. */
+struct uring_request {
+    uint8_t opcode, flags;
+    uint16_t priority;
+    int32_t fd;
+    uint64_t offset, address;
+    uint32_t length, operation_flags;
+    uint64_t tag, unused, mask, padding;
+};
+
+/* This is the kernel's struct io_uring_rsrc_update, which goes with URING_REGISTER_RING_FDS. */
+struct uring_registration {
+    uint32_t index, reserved;
+    uint64_t fd;
 };
 
 /* This is the kernel's struct io_uring_getevents_arg, which goes with URING_EXT_ARG. */

@@ -7,29 +7,35 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/sysmacros.h>
 
 /* A thread cannot be interrupted in such a call either, and programs do not expect it to fail. */
-static long disk_call(const char *what, const struct sys_call *call, int vector_count)
+static long disk_call(enum lane lane, const char *what, const struct sys_call *call, int vector_count)
 {
     bool shielded = co_shield(true);
-    long result = helper_call(LANE_FILE, what, call, vector_count);
+    long result = helper_call(lane, what, call, vector_count);
     co_shield(shielded);
     return result;
 }
 
 long io_disk_call(const char *what, const struct sys_call *call)
 {
-    return disk_call(what, call, 0);
+    bool syncs = call->number == SYS_fsync || call->number == SYS_fdatasync;
+    return disk_call(syncs ? LANE_DISK : LANE_FILE, what, call, 0);
 }
 
 static long from_disk(int fd, const struct request *request)
 {
     struct stat status;
-    if (!HOST_BRIEFLY(sys(fstat, fd, &status)) && kind_of_file(fd, &status, 0) < KIND_FILE)
+    bool known = !HOST_BRIEFLY(sys(fstat, fd, &status));
+    if (known && kind_of_file(fd, &status, 0) < KIND_FILE)
         return WRONG_KIND;
     int count;
     struct sys_call call = request_call(request, fd, 0, &count);
-    return disk_call(request->direction == IN ? "read" : "write", &call, count);
+    /* A ring does not lock the file's own offset, and a remote file could hold up its thread. */
+    bool suits_ring = (call.number == SYS_preadv || call.number == SYS_pwritev) && known &&
+                      (S_ISBLK(status.st_mode) || major(status.st_dev));
+    return disk_call(suits_ring ? LANE_DISK : LANE_FILE, request->direction == IN ? "read" : "write", &call, count);
 }
 
 long file_transfer(int fd, struct fd_entry *entry, struct request *request)

@@ -25,7 +25,7 @@ struct helper {
 static struct {
     spin_t lock;
     struct list idle;
-    int threads;
+    int threads, delegated;
     struct {
         struct list queued;
         int jobs, running; /* `jobs` counts both the queued and the running. */
@@ -61,6 +61,39 @@ static struct job *job_next(void)
     return NULL;
 }
 
+/* Marks the job done, and returns the coroutine that must be woken, if any. The caller holds the
+ * pool's lock. */
+static routine_t *job_end(struct job *job)
+{
+    routine_t *co = job->parked && wait_claim(job->parked) ? job->parked : NULL;
+    job->state = JOB_DONE;
+    if (co)
+        co->ctx.result = 0;
+    return co;
+}
+
+void jobs_conclude(struct list *done)
+{
+    /* A loop is nudged after the last of a run of its coroutines, so that it finds them all. */
+    env_t *owed = NULL;
+    while (done->first) {
+        struct job *job = container_of(done->first, struct job, link);
+        list_remove(done, &job->link);
+        spin_take(&pool.lock);
+        pool.delegated--;
+        routine_t *co = job_end(job);
+        spin_drop(&pool.lock);
+        if (!co)
+            continue;
+        if (owed && owed != co->env)
+            env_nudge(owed);
+        owed = co->env;
+        inbox_post_quietly(co);
+    }
+    if (owed)
+        env_nudge(owed);
+}
+
 /* The caller holds the pool's lock, which this may drop for a while. */
 static void job_perform(struct helper *self, struct job *job)
 {
@@ -74,13 +107,10 @@ static void job_perform(struct helper *self, struct job *job)
     pool.lanes[lane].running--;
     pool.lanes[lane].jobs--;
     bool disowned = job->state == JOB_DISOWNED;
-    routine_t *co = job->parked && wait_claim(job->parked) ? job->parked : NULL;
-    job->state = JOB_DONE;
+    routine_t *co = job_end(job);
     spin_drop(&pool.lock);
-    if (co) {
-        co->ctx.result = 0;
+    if (co)
         wait_wake_slow(NULL, co);
-    }
     if (disowned)
         job->discard(job);
     spin_take(&pool.lock);
@@ -153,13 +183,27 @@ static void lane_grow(enum lane lane)
     spin_take(&pool.lock);
 }
 
+static bool job_delegate(struct job *job)
+{
+    job->state = JOB_RUNNING;
+    spin_take(&pool.lock);
+    bool busy = pool.lanes[job->lane].jobs >= FEW_THREADS;
+    pool.delegated++;
+    spin_drop(&pool.lock);
+    return job->delegate(job, busy);
+}
+
 static int job_submit(struct job *job)
 {
-    job->state = JOB_QUEUED;
     job->stop = 0;
-    job->interrupted = false;
+    job->interrupted = job->may_grow_lane = false;
     job->parked = NULL;
+    if (job->delegate && job_delegate(job))
+        return 0;
+    job->state = JOB_QUEUED;
     spin_take(&pool.lock);
+    if (job->delegate)
+        pool.delegated--;
     list_push(&pool.lanes[job->lane].queued, &job->link);
     if (!pool.lanes[job->lane].jobs++)
         pool.lanes[job->lane].growth = 0;
@@ -315,7 +359,7 @@ static void job_lose(routine_t *co, void *unused)
 
 void helper_after_fork(env_t *survivor)
 {
-    if (survivor && pool.threads) {
+    if (survivor && (pool.threads || pool.delegated)) {
         job_lose(survivor->main, NULL);
         table_for_each(survivor, job_lose, NULL);
     }

@@ -14,6 +14,8 @@ enum lane {
     LANE_USER,
     LANE_ENDLESS, /* These waits may never end, so the thread can be interrupted. */
     LANES,
+    /* For helper_call, this is LANE_FILE with a call that io/disk.h may take. */
+    LANE_DISK,
 };
 
 /* A job must not be on a shared stack, nor point into one. */
@@ -23,6 +25,9 @@ struct job {
     /* If this is set, the coroutine may leave while `run` goes on, and this frees the job
      * afterwards. */
     void (*discard)(struct job *job);
+    /* If this is set, it is offered the job first, with no lock held. After true, it may use `link`,
+     * and must see that the job gets to jobs_conclude. */
+    bool (*delegate)(struct job *job, bool helpers_are_busy);
 
     /* The rest belongs to helper.c, and the pool's lock guards it. */
     struct link link;
@@ -38,6 +43,9 @@ struct job {
  * error, or EAGAIN if no thread could be started; a job with `discard` has then been given to it.
  * Where the caller may not switch, the job runs on the caller's thread. */
 int job_run(struct job *job, const char *what, int *interrupted);
+
+/* Ends the delegated jobs on a list, and wakes their coroutines. */
+void jobs_conclude(struct list *done);
 
 /* Makes a system call on a helper. Its arguments may point into the caller's shared stack; so may
  * the `vector_count` iovecs that its second argument points to. Returns its result or -errno. */

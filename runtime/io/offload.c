@@ -3,7 +3,7 @@
 #include "core/share.h"
 #include "core/wait.h"
 #include "io/blocking.h"
-#include "io/helper.h"
+#include "io/disk.h"
 #include "io/io.h"
 
 #include <sys/uio.h>
@@ -37,14 +37,6 @@ int co_offload(void *(*fn)(void *), void *arg, void **result)
     return error;
 }
 
-struct call_job {
-    struct job job;
-    struct sys_call call;
-    long result;
-    bool over_size_limit;
-    struct iovec vector[]; /* The copy of the frames follows this. */
-};
-
 static void call_run(struct job *job)
 {
     struct call_job *self = (struct call_job *)job;
@@ -61,6 +53,10 @@ static long call_perform(struct call_job *job, const char *what)
 {
     int interrupted = 0;
     int error = job_run(&job->job, what, &interrupted);
+    if (!error && job->job.delegate && disk_gave_up(job->result)) {
+        job->job.delegate = NULL;
+        error = job_run(&job->job, what, &interrupted);
+    }
     /* With no thread to be had, it is better to stall the others than to fail. */
     if (error == EAGAIN)
         return job->job.lane == LANE_ENDLESS ? -ENOMEM : sys_make(&job->call);
@@ -91,6 +87,11 @@ NOINLINE long helper_call(enum lane lane, const char *what, const struct sys_cal
     if (!job)
         return -ENOMEM;
     job->job = (struct job){.lane = lane, .run = call_run};
+    if (lane == LANE_DISK) {
+        job->job.lane = LANE_FILE;
+        job->job.delegate = disk_take;
+    }
+    job->over_size_limit = false;
     job->call = *call;
     if (!size)
         return call_perform(job, what);
