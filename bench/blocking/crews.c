@@ -8,9 +8,12 @@
 #include <pthread.h>
 #include <sched.h>
 #include <spawn.h>
+#include <stdlib.h>
 #include <sys/file.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/timerfd.h>
+#include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -83,6 +86,66 @@ static void yield_under_rwlock(void)
     REQUIRE(sched_yield() == 0 && pthread_rwlock_unlock(&lock) == 0);
 }
 
+enum { BLOCK = 4096, FILE_BLOCKS = 16384 };
+static int file, listener;
+
+/* Not in /tmp, which is often tmpfs. */
+static void open_disk_file(int flags)
+{
+    char path[] = "/var/tmp/corun-bench-XXXXXX";
+    REQUIRE((file = mkostemp(path, flags)) >= 0 && unlink(path) == 0);
+}
+
+static void prepare_direct_file(void)
+{
+    enum { SIZE = FILE_BLOCKS * BLOCK };
+    long *blocks = aligned_alloc(BLOCK, SIZE);
+    REQUIRE(blocks);
+    for (size_t i = 0; i < SIZE / sizeof *blocks; i++)
+        blocks[i] = (long)(i * sizeof *blocks / BLOCK);
+    open_disk_file(O_DIRECT);
+    REQUIRE(write(file, blocks, SIZE) == SIZE && fsync(file) == 0);
+    free(blocks);
+}
+
+static void read_direct(void)
+{
+    static unsigned turn;
+    long block[BLOCK / sizeof(long)] __attribute__((aligned(BLOCK)));
+    long number = __atomic_fetch_add(&turn, 7919, __ATOMIC_RELAXED) % FILE_BLOCKS;
+    REQUIRE(pread(file, block, BLOCK, number * BLOCK) == BLOCK && *block == number);
+}
+
+static void prepare_log(void)
+{
+    open_disk_file(O_APPEND);
+}
+
+static void append_and_sync(void)
+{
+    static const char record[128];
+    REQUIRE(write(file, record, sizeof record) == sizeof record && fdatasync(file) == 0);
+}
+
+static struct sockaddr_un address = {.sun_family = AF_UNIX};
+static socklen_t address_size = sizeof address;
+
+/* A duplicate is shared, as an inherited listener is. */
+static void prepare_listener(void)
+{
+    int fd = socket(AF_UNIX, SOCK_STREAM, 0);
+    REQUIRE(bind(fd, (struct sockaddr *)&address, sizeof address.sun_family) == 0);
+    REQUIRE(getsockname(fd, (struct sockaddr *)&address, &address_size) == 0);
+    REQUIRE(listen(fd, SOMAXCONN) == 0 && (listener = dup(fd)) >= 0);
+}
+
+static void accept_shared(void)
+{
+    int client = socket(AF_UNIX, SOCK_STREAM, 0);
+    REQUIRE(connect(client, (struct sockaddr *)&address, address_size) == 0);
+    REQUIRE(close(accept(listener, NULL, NULL)) == 0 && close(client) == 0);
+}
+
 static void *repeat(void *unused)
 {
     for (long i = 0; i < repeats; i++)
@@ -107,9 +170,11 @@ static void *time_crew(void *unused)
     return unused;
 }
 
-#define CREW_CASE(piece)                                                                           \
+#define CREW_CASE(piece) PREPARED_CREW_CASE(piece, (void)0)
+#define PREPARED_CREW_CASE(piece, preparation)                                                     \
     BENCH_CASE(piece, "FLOWS")                                                                     \
     {                                                                                              \
+        preparation;                                                                               \
         work = piece;                                                                              \
         crew_size = size[0];                                                                       \
         flow_run(time_crew, NULL);                                                                 \
@@ -124,3 +189,6 @@ CREW_CASE(spawn_and_wait)
 CREW_CASE(await_timerfd)
 CREW_CASE(yield_under_mutex)
 CREW_CASE(yield_under_rwlock)
+PREPARED_CREW_CASE(read_direct, prepare_direct_file())
+PREPARED_CREW_CASE(append_and_sync, prepare_log())
+PREPARED_CREW_CASE(accept_shared, prepare_listener())

@@ -3,6 +3,7 @@
 #include "bench/blocking/flow.h"
 #include "bench/harness.h"
 
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <semaphore.h>
 #include <stdio.h>
@@ -63,6 +64,25 @@ static void open_pipes(struct end *first, struct end *second)
     second->in = there[0];
     second->out = back[1];
     first->in = back[0];
+}
+
+/* A pipe that is opened by name is a FIFO to the kernel. */
+static void reopen_by_name(int *fd, int flags)
+{
+    char path[32];
+    REQUIRE(snprintf(path, sizeof path, "/proc/self/fd/%d", *fd) > 0);
+    int named = open(path, flags);
+    REQUIRE(named >= 0 && close(*fd) == 0);
+    *fd = named;
+}
+
+static void open_fifos(struct end *first, struct end *second)
+{
+    open_pipes(first, second);
+    reopen_by_name(&first->in, O_RDONLY);
+    reopen_by_name(&first->out, O_WRONLY);
+    reopen_by_name(&second->in, O_RDONLY);
+    reopen_by_name(&second->out, O_WRONLY);
 }
 
 static void open_eventfds(struct end *first, struct end *second)
@@ -193,6 +213,7 @@ static void *time_pairs(void *unused)
 PAIRS_CASE(unix_pairs, open_unix, send_plain, receive_plain)
 PAIRS_CASE(udp_pairs, open_udp, send_plain, receive_plain)
 PAIRS_CASE(pipe_pairs, open_pipes, send_plain, receive_plain)
+PAIRS_CASE(fifo_pairs, open_fifos, send_plain, receive_plain)
 PAIRS_CASE(eventfd_pairs, open_eventfds, send_by_eventfd, receive_by_eventfd)
 PAIRS_CASE(select_pairs, open_unix, send_plain, receive_after_select)
 PAIRS_CASE(epoll_pairs, open_unix, send_plain, receive_after_epoll)

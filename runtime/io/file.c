@@ -10,7 +10,8 @@
 #include <sys/sysmacros.h>
 
 /* A thread cannot be interrupted in such a call either, and programs do not expect it to fail. */
-static long disk_call(enum lane lane, const char *what, const struct sys_call *call, int vector_count)
+static long disk_call(enum lane lane, const char *what, const struct sys_call *call,
+                      int vector_count)
 {
     bool shielded = co_shield(true);
     long result = helper_call(lane, what, call, vector_count);
@@ -35,7 +36,8 @@ static long from_disk(int fd, const struct request *request)
     /* A ring does not lock the file's own offset, and a remote file could hold up its thread. */
     bool suits_ring = (call.number == SYS_preadv || call.number == SYS_pwritev) && known &&
                       (S_ISBLK(status.st_mode) || major(status.st_dev));
-    return disk_call(suits_ring ? LANE_DISK : LANE_FILE, request->direction == IN ? "read" : "write", &call, count);
+    return disk_call(suits_ring ? LANE_DISK : LANE_FILE,
+                     request->direction == IN ? "read" : "write", &call, count);
 }
 
 long file_transfer(int fd, struct fd_entry *entry, struct request *request)

@@ -25,8 +25,8 @@ struct job {
     /* If this is set, the coroutine may leave while `run` goes on, and this frees the job
      * afterwards. */
     void (*discard)(struct job *job);
-    /* If this is set, it is offered the job first, with no lock held. After true, it may use `link`,
-     * and must see that the job gets to jobs_conclude. */
+    /* If this is set, it is offered the job first, with no lock held. After true, it may use
+     * `link`, and must see that the job gets to jobs_conclude. */
     bool (*delegate)(struct job *job, bool helpers_are_busy);
 
     /* The rest belongs to helper.c, and the pool's lock guards it. */
