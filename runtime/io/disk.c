@@ -9,6 +9,8 @@
 #include <fcntl.h>
 
 #define IDLE_TIME SECOND
+/* A crowd's calls end together, so an empty ring does not show that the crowd has gone. */
+#define CROWD_MEMORY (100 * MILLISECOND)
 #define RETRY_INTERVAL (10 * SECOND)
 
 /* The lock guards the other fields. */
@@ -19,6 +21,7 @@ static struct {
     bool has_thread;
     uint32_t asleep;  /* This is a futex, on which the ring waits. */
     int64_t retry_at; /* After a ring has failed, no job is taken until then. */
+    int64_t crowded_until;
 } disk;
 
 static void conclude(struct list *done)
@@ -144,8 +147,10 @@ static bool suits_ring(const struct sys_call *call)
 /* The caller holds the lock. */
 static bool is_wanted(bool helpers_are_busy)
 {
-    return (helpers_are_busy || disk.jobs) && disk.jobs < URING_CAPACITY - 1 &&
-           (!disk.retry_at || deadline_passed(disk.retry_at));
+    int64_t now = clock_now();
+    if (helpers_are_busy || disk.jobs >= FEW_THREADS)
+        disk.crowded_until = now + CROWD_MEMORY;
+    return now < disk.crowded_until && now >= disk.retry_at && disk.jobs < URING_CAPACITY - 1;
 }
 
 bool disk_take(struct job *job, bool helpers_are_busy)
@@ -156,13 +161,12 @@ bool disk_take(struct job *job, bool helpers_are_busy)
     if (!wanted || !suits_ring(&((struct call_job *)job)->call))
         return false;
     spin_take(&disk.lock);
-    if (!is_wanted(true)) {
+    if (!is_wanted(helpers_are_busy)) {
         spin_drop(&disk.lock);
         return false;
     }
     list_push(&disk.queued, &job->link);
     disk.jobs++;
-    disk.retry_at = 0;
     bool starts = !disk.has_thread, wakes = exchange(&disk.asleep, false);
     disk.has_thread = true;
     spin_drop(&disk.lock);

@@ -13,7 +13,7 @@
 /* A few threads get through quick jobs best. A job that has been queued for this long is behind
  * slow ones, and adds a thread to its lane. */
 #define QUEUE_PATIENCE (10 * MILLISECOND)
-enum { FEW_THREADS = 8, MOST_THREADS = 4096, ENDLESS_THREADS = 16384 };
+enum { MOST_THREADS = 4096, ENDLESS_THREADS = 16384 };
 
 struct helper {
     struct link link; /* This links it into `idle`. */

@@ -18,6 +18,9 @@ enum lane {
     LANE_DISK,
 };
 
+/* A lane's limit starts at this. */
+enum { FEW_THREADS = 8 };
+
 /* A job must not be on a shared stack, nor point into one. */
 struct job {
     enum lane lane;
