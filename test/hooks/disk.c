@@ -57,16 +57,21 @@ static void run_crowd(int unused)
     actors_run(CROWD, write_sync_and_read);
 }
 
-static bool has_ring(void)
+static bool has_mapping(const char *name)
 {
     char line[512];
     bool found = false;
     FILE *maps = fopen("/proc/self/maps", "r");
     EXPECT(maps);
     while (fgets(line, sizeof line, maps))
-        found |= strstr(line, "[io_uring]") != NULL;
+        found |= strstr(line, name) != NULL;
     EXPECT_OK(fclose(maps));
     return found;
+}
+
+static bool has_ring(void)
+{
+    return has_mapping("[io_uring]");
 }
 
 SCENARIO_LOOP(crowd_at_a_disk_reads_what_it_wrote, WAYS)
@@ -79,9 +84,8 @@ SCENARIO_LOOP(crowd_at_a_disk_reads_what_it_wrote, WAYS)
 SCENARIO(ring_comes_with_a_crowd_and_goes_when_idle)
 {
     bool offered = syscall(SYS_io_uring_setup, 1, NULL) < 0 && errno == EFAULT;
-    skip_unless(offered && linux_is_at_least("6.7") && !prctl(PR_GET_SECCOMP) &&
-                    !runner_uses_threads(),
-                "io_uring");
+    skip_unless(offered && linux_is_at_least("6.7") && !prctl(PR_GET_SECCOMP), "io_uring");
+    skip_unless(!has_mapping("libcorun-"), "a process without the threads library");
     prepare(WITH_RING);
     write_sync_and_read(0);
     EXPECT(!has_ring());
@@ -144,6 +148,31 @@ SCENARIO_LOOP(cancelled_crowd_finishes_its_disk_calls, WAYS)
     for (int i = 0; i < CROWD; i++)
         actor_join(crowd[i]);
     EXPECT_EQ(rounds_done, CROWD * ROUNDS);
+}
+
+static void *read_block(void *number)
+{
+    co_enable_hook_sys();
+    EXPECT_EQ(pread(file, block_of((int)(long)number), BLOCK, 0), BLOCK);
+    return NULL;
+}
+
+SCENARIO_LOOP(released_reader_has_its_buffer_left_alone, WAYS)
+{
+    static const char zeros[BLOCK];
+    stCoRoutine_t *crowd[CROWD];
+    prepare(variant);
+    for (long i = 0; i < CROWD; i++) {
+        EXPECT_OK(co_create(&crowd[i], NULL, read_block, (void *)i));
+        co_resume(crowd[i]);
+    }
+    for (int i = CROWD; i--;) {
+        co_release(crowd[i]);
+        memset(block_of(i), 0, BLOCK);
+    }
+    let_others_run();
+    for (int i = 0; i < CROWD; i++)
+        EXPECT(!memcmp(block_of(i), zeros, BLOCK));
 }
 
 static void run_crowd_on_a_new_file(int way)
