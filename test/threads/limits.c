@@ -232,10 +232,10 @@ TEST(a_signal_still_ends_the_call_of_a_thread_that_has_a_deadline)
 {
     skip_on_kernel_threads();
     pthread_t thread;
-    EXPECT_OK(sigaction(SIGTERM, &(struct sigaction){.sa_handler = on_signal}, NULL));
+    EXPECT_OK(sigaction(SIGUSR1, &(struct sigaction){.sa_handler = on_signal}, NULL));
     start_announced(&thread, accept_until_signalled, NULL);
     while (pthread_tryjoin_np(thread, NULL))
-        EXPECT_OK(usleep(5000) || pthread_kill(thread, SIGTERM));
+        EXPECT_OK(usleep(5000) || pthread_kill(thread, SIGUSR1));
 }
 
 static void *wait_for_pthread_cancel(void *kind)

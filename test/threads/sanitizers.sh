@@ -1,6 +1,7 @@
 #!/bin/sh
 # Usage: sanitizers.sh LIBRARY_FOLDER LAUNCHER
 # A program that is built with AddressSanitizer runs, linked or launched, and gets a true report.
+# One that is built with ThreadSanitizer runs too.
 set -eu
 # shellcheck source=test/package/common.sh
 . test/package/common.sh
@@ -21,5 +22,7 @@ check() {
 for compiler in gcc clang; do
     check $compiler corun-threads
     check $compiler corun "$2"
+    quietly $compiler -fsanitize=thread test/package/consumer/threads.c -o "$scratch/program"
+    prints 'a coroutine' "$2" "$scratch/program"
 done
 echo "sanitizers: ok"
