@@ -190,7 +190,8 @@ TEST(step_returns_while_tasks_stay_runnable)
     step_until_quiet();
 }
 
-TEST(embedded_loop_keeps_its_number_in_a_child_and_is_the_childs_own)
+/* ThreadSanitizer cannot follow a coroutine into the child of a fork. */
+NATIVE_TEST(embedded_loop_keeps_its_number_in_a_child_and_is_the_childs_own)
 {
     int fd = loop_fd(), status;
     spawn(NULL, nap, NULL);
