@@ -2,6 +2,7 @@
 #include "base/log.h"
 #include "co_routine.h"
 #include "launcher/command/environment.h"
+#include "launcher/command/list.h"
 #include "launcher/command/machine.h"
 #include "launcher/command/program.h"
 #include "launcher/command/status.h"
@@ -19,6 +20,7 @@ enum { MAX_JOBS = 1024 };
 
 static const char help[] =
     "Usage: corun [-j N] [--stats] [--log FILE] [--no-inherit] [--] PROGRAM [ARGS...]\n"
+    "   or: corun --list PID [--json]\n"
     "Run an unmodified program with each of its threads as a coroutine.\n"
     "\n"
     "  -j, --jobs=N   share N kernel threads among the waiting threads, 1 to 1024\n"
@@ -29,6 +31,8 @@ static const char help[] =
     "                 syslog once PROGRAM has closed or redirected that)\n"
     "      --no-inherit\n"
     "                 leave alone the programs that PROGRAM executes\n"
+    "      --list=PID print the threads, tasks and loops of a running process\n"
+    "      --json     with --list, print JSON\n"
     "  -h, --help     print this help\n"
     "      --version  print the version\n"
     "\n"
@@ -88,10 +92,14 @@ static char **parse_options(int argc, char **argv, struct settings *settings)
         {"stats", no_argument, NULL, 's'},
         {"log", required_argument, NULL, 'L'},
         {"no-inherit", no_argument, NULL, 'n'},
+        {"list", required_argument, NULL, 'p'},
+        {"json", no_argument, NULL, 'J'},
         {"help", no_argument, NULL, 'h'},
         {"version", no_argument, NULL, 'v'},
         {NULL, 0, NULL, 0},
     };
+    const char *listed = NULL;
+    bool json = false;
     for (int option; (option = getopt_long(argc, argv, "+j:h", options, NULL)) != -1;) {
         switch (option) {
         case 'j':
@@ -106,6 +114,12 @@ static char **parse_options(int argc, char **argv, struct settings *settings)
         case 'n':
             settings->no_inherit = true;
             break;
+        case 'p':
+            listed = optarg;
+            break;
+        case 'J':
+            json = true;
+            break;
         case 'h':
             print_and_exit(help);
         case 'v':
@@ -113,6 +127,12 @@ static char **parse_options(int argc, char **argv, struct settings *settings)
         default:
             point_to_help();
         }
+    }
+    if (listed && optind == argc)
+        list_and_exit(listed, json);
+    if (listed || json) {
+        warnx(listed ? "--list runs no program" : "--json needs --list");
+        point_to_help();
     }
     if (optind >= argc) {
         warnx("no program to run");

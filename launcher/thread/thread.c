@@ -13,23 +13,20 @@ THREAD_LOCAL bool entry_outside;
 THREAD_LOCAL int entry_attention;
 THREAD_LOCAL struct entry_room entry_room;
 
-static struct {
-    struct thread **buckets;
-    size_t bucket_count; /* This is a power of two. */
-    int last;
-} ids;
+struct thread_ids thread_ids;
 
 void threads_reset(void)
 {
     threads = (struct threads){.process_id = (int)sys(getpid, 0)};
     /* Locks in shared memory name their owner, so two processes should not invent the same ids. */
-    ids = (__typeof__(ids)){.last = THREAD_ID_FIRST + threads.process_id * 2654435761U %
+    thread_ids =
+        (struct thread_ids){.last = THREAD_ID_FIRST + threads.process_id * 2654435761U %
                                                           (THREAD_ID_LIMIT - THREAD_ID_FIRST)};
 }
 
 static struct thread **bucket_of(int id)
 {
-    return &ids.buckets[id & (ids.bucket_count - 1)];
+    return &thread_ids.buckets[id & (thread_ids.bucket_count - 1)];
 }
 
 struct thread *thread_find(int id)
@@ -57,12 +54,12 @@ static void id_insert(struct thread *thread)
 
 static bool ids_grow(void)
 {
-    size_t old_count = ids.bucket_count, count = max_of(2 * old_count, 64);
-    struct thread **old = ids.buckets, **buckets = pool_zalloc(count * sizeof *buckets);
+    size_t old_count = thread_ids.bucket_count, count = max_of(2 * old_count, 64);
+    struct thread **old = thread_ids.buckets, **buckets = pool_zalloc(count * sizeof *buckets);
     if (!buckets)
         return false;
-    ids.buckets = buckets;
-    ids.bucket_count = count;
+    thread_ids.buckets = buckets;
+    thread_ids.bucket_count = count;
     for (size_t i = 0; i < old_count; i++) {
         for (struct thread *thread = old[i], *next; thread; thread = next) {
             next = thread->next;
@@ -75,11 +72,12 @@ static bool ids_grow(void)
 
 bool thread_enrol(struct thread *thread)
 {
-    if (threads.count == MAX_THREADS || (threads.count >= ids.bucket_count && !ids_grow()))
+    if (threads.count == MAX_THREADS || (threads.count >= thread_ids.bucket_count && !ids_grow()))
         return false;
     while (!thread->id) {
-        ids.last = ids.last + 1 < THREAD_ID_LIMIT ? ids.last + 1 : THREAD_ID_FIRST + 1;
-        thread->id = thread_find(ids.last) ? 0 : ids.last;
+        thread_ids.last =
+            thread_ids.last + 1 < THREAD_ID_LIMIT ? thread_ids.last + 1 : THREAD_ID_FIRST + 1;
+        thread->id = thread_find(thread_ids.last) ? 0 : thread_ids.last;
     }
     id_insert(thread);
     list_push(&threads.all, &thread->link);

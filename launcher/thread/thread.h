@@ -68,6 +68,13 @@ extern INTERNAL struct threads {
     int process_id;
 } threads;
 
+/* This is a hash table of the threads by id. threads.lock guards it. */
+extern INTERNAL struct thread_ids {
+    struct thread **buckets;
+    size_t bucket_count; /* This is a power of two. */
+    int last;
+} thread_ids;
+
 /* This is NULL on a carrier's own stack, and while the process has no coroutines. */
 extern INTERNAL THREAD_LOCAL struct thread *thread_self;
 

@@ -1,4 +1,5 @@
 /* This file gives a thread its env, and ends the env and its coroutines when the thread ends. */
+#include "base/sys.h"
 #include "core/env.h"
 #include "core/lifecycle.h"
 #include "core/loop.h"
@@ -89,6 +90,7 @@ bool env_adopt(env_t *env)
     static bool has_key;
     static spin_t key_lock;
     env->errno_at = &errno;
+    env->thread_id = (int)sys(gettid, 0);
     if (__cxa_get_globals)
         env->exceptions = __cxa_get_globals();
     env_of_thread = env;

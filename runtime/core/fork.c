@@ -1,5 +1,6 @@
 #include "core/fork.h"
 
+#include "base/sys.h"
 #include "core/loop.h"
 #include "core/wait.h"
 
@@ -103,8 +104,10 @@ void fork_leave_behind(env_t *env, bool keep_siblings)
         at->post.nudgers = 0;
         any |= at != env && at->post.in_use;
     }
-    if (env)
+    if (env) {
         env->sched.source = NULL;
+        env->thread_id = (int)sys(gettid, 0);
+    }
     if (!any)
         return;
     table_for_each(NULL, leave_queues, &survivors);

@@ -10,6 +10,7 @@
 #define STEP_TIME (500 * MICROSECOND)
 /* A stack that nobody has needed for one whole interval goes back to the system. */
 #define TRIM_INTERVAL (500 * MILLISECOND)
+#define LONG_ROUND (10 * MILLISECOND)
 #define CROWD_LATE (30 * MICROSECOND)
 #define FUTEX_EARLY (8 * MICROSECOND)
 enum { CROWD = 2048, CROWD_WITH_IO = 128, KEPT_STACK_BYTES = 2 << 20, KEPT_SPARES = 1024 };
@@ -112,9 +113,25 @@ static void loop_sleep(env_t *env, int64_t now, int64_t until)
     store_relaxed(&post->asleep, ENV_AWAKE);
 }
 
+/* A wait is dated by the start of its round. After a long round, that is far too early for whoever
+ * ran last. */
+static COLD void waits_redate(env_t *env, int64_t now)
+{
+    if (!env->sched.round_began)
+        env->loop.first_round_at = now;
+    routine_t *last[] = {env->main, env->sched.last_to_leave};
+    for (size_t i = 0; i < count_of(last); i++)
+        if (last[i] && load_acquire(&last[i]->state) == ROUTINE_PARKED &&
+            load_relaxed(&last[i]->env) == env && last[i]->wait &&
+            last[i]->wait->parked_at == env->sched.round_began)
+            last[i]->wait->parked_at = now;
+}
+
 void loop_gather(env_t *env, int64_t until)
 {
     int64_t now = clock_now();
+    if (unlikely(now - env->sched.round_began > LONG_ROUND))
+        waits_redate(env, now);
     round_resize(env, now);
     env->loop.rounds++;
     /* System calls push much more out of the cache than switches do. */

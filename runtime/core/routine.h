@@ -122,6 +122,7 @@ struct sched_state {
     int round_size, calls_without_wait;
     int reserve; /* The round has so many switches beyond `budget`. */
     uint64_t tasks_ended;
+    routine_t *last_to_leave; /* It may have ended since. */
 };
 
 /* core/loop.c owns this. */
@@ -133,6 +134,7 @@ struct loop_state {
     bool embedded;   /* Another event loop drives this one: see loop_embed. */
     int embedded_fd; /* That loop watches this copy of the poller's descriptor. */
     uint64_t rounds, wakeups;
+    int64_t first_round_at;
 };
 
 /* core/switch.c owns this, and shares the last three fields with core/sanitizer.c. */
@@ -180,6 +182,7 @@ struct stCoRoutineEnv_t {
     } overflow;
 
     routine_t *main;
+    int thread_id; /* Only tools read this. */
     char main_wait_storage[WAIT_STORAGE_SIZE] __attribute__((aligned(16)));
     struct exception_state own_exceptions;
     struct wheel timers;

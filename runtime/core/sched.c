@@ -129,6 +129,7 @@ static NOINLINE int pick_and_switch(env_t *env, routine_t *co)
 
 int sched_switch_slow(env_t *env, routine_t *co)
 {
+    env->sched.last_to_leave = co;
     routine_t *next = sched_pick_fast(env);
     return likely(next) ? switch_to(env, co, next) : pick_and_switch(env, co);
 }

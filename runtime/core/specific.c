@@ -11,7 +11,7 @@
 #include <string.h>
 
 struct routine_extra {
-    char name[sizeof((co_info_t *)0)->name];
+    char name[sizeof((co_info_t *)0)->name]; /* `corun --list` expects this to be first. */
     size_t key_count;
     struct specific {
         void *value;
@@ -42,17 +42,20 @@ const char *extra_name(const routine_t *co)
     return co->extra ? co->extra->name : "";
 }
 
-struct routine_label routine_label(const routine_t *co)
+struct routine_label label_of(const char *kind, uint64_t id, const char *name)
 {
     struct routine_label label;
-    const char *name = extra_name(co);
-    snprintf(label.text, sizeof label.text,
-             *name ? "coroutine %" PRIu64 " \"%s\"" : "coroutine %" PRIu64 "%s", routine_id(co),
-             name);
+    snprintf(label.text, sizeof label.text, *name ? "%s %" PRIu64 " \"%s\"" : "%s %" PRIu64 "%s",
+             kind, id, name);
     for (char *at = label.text; *at; at++)
         if ((unsigned char)*at < ' ')
             *at = '?';
     return label;
+}
+
+struct routine_label routine_label(const routine_t *co)
+{
+    return label_of("coroutine", routine_id(co), extra_name(co));
 }
 
 void extra_clear_keys(routine_t *co)

@@ -13,6 +13,7 @@ struct routine_label {
     char text[72];
 };
 struct routine_label routine_label(const routine_t *co);
+struct routine_label label_of(const char *kind, uint64_t id, const char *name);
 
 /* Calls the keys' destructors, which are the program's code, and forgets the values. */
 void extra_clear_keys(routine_t *co);

@@ -12,6 +12,7 @@ enum { REFILL = 64 };
 static struct chunk *chunks[1 << 16];
 static uint32_t chunk_count;
 static struct list open_chunks;
+const struct table_roots table_roots = {chunks, &chunk_count};
 
 static bool chunk_full(const struct chunk *chunk)
 {

@@ -22,6 +22,12 @@ struct chunk {
     uint32_t live;
 };
 
+/* A tool outside the process finds the chunks through this: see debug/descriptor.h. */
+extern INTERNAL const struct table_roots {
+    struct chunk *const *chunks;
+    const uint32_t *count;
+} table_roots;
+
 INLINE struct chunk *chunk_of(const routine_t *co)
 {
     return (struct chunk *)((uintptr_t)co & -(uintptr_t)CHUNK_SIZE);

@@ -38,9 +38,11 @@ static bool is_limited(const void *futex, co_time_t *deadline)
 /* On a kernel thread only the hooks can cut a call short. */
 static void on_release(void)
 {
-    const env_t *env = env_peek();
-    if (env)
+    env_t *env = env_peek();
+    if (env) {
         env->main->hooks = true;
+        env->thread_id = (int)sys(gettid, 0);
+    }
 }
 
 void thread_enrol_as_task(routine_t *main)

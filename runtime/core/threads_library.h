@@ -32,6 +32,9 @@ struct threads_library {
     void (*bind)(void);
     /* This is io/trial.h's call_under_timer. It returns false if the caller is a kernel thread. */
     bool (*call_under_timer)(const struct sys_call *call, int64_t patience, long *result);
+    /* Describes up to `room` threads, and returns how many there are. That is 0 if the caller is a
+     * kernel thread. */
+    size_t (*describe)(co_info_t *threads, size_t room);
 };
 
 #define THREADS_LIBRARY_SYMBOL corun_threads_library_1

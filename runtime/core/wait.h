@@ -59,6 +59,7 @@ struct wait {
     unsigned other_count;
     unsigned pins; /* So many things keep a movable task on this thread. */
     struct waiter *others;
+    int64_t parked_at; /* The round in which it parked began then. Only tools read this. */
     struct cleanup *cleanup;          /* This is the innermost, or NULL. */
     struct cleanup first_cleanups[2]; /* Deeper ones are in the pool. */
 
@@ -190,6 +191,7 @@ INLINE void wait_open(struct wait *wait, const char *what)
 /* Every wait passes through here before it gives up its thread. */
 INLINE void wait_mark_parked(env_t *env, routine_t *co)
 {
+    store_relaxed(&co->wait->parked_at, env->sched.round_began);
     routine_set_state(co, ROUTINE_PARKED);
     env->sched.parked++;
 }

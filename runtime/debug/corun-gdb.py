@@ -84,10 +84,16 @@ class Coroutine:
     def has(self, flag: str) -> bool:
         return bool(int(self.fields["flags"]) & self.runtime.flags["ROUTINE_" + flag])
 
+    def thread(self) -> Any:
+        """Returns the struct thread if this is a thread of the threads library, or else None."""
+        if not self.runtime.carriers or not self.has("TASK"):
+            return None
+        leader = self.runtime.objfile.lookup_global_symbol("threads").type["leader"]
+        return self.fields["arg"].cast(leader.type)
+
     def name(self) -> str:
-        if self.runtime.carriers and self.has("TASK"):
-            leader = self.runtime.objfile.lookup_global_symbol("threads").type["leader"]
-            thread = self.fields["arg"].cast(leader.type)
+        thread = self.thread()
+        if thread is not None:
             return f"{printable(thread['name'])}/{int(thread['id'])}"
         if self.fields["extra"] and self.fields["extra"]["name"][0]:
             return printable(self.fields["extra"]["name"])
@@ -126,8 +132,7 @@ class Coroutine:
 
     def runs_on(self, thread: Any) -> bool:
         if self.runtime.carriers:
-            pointer = self.runtime.objfile.lookup_global_symbol("threads").type["leader"].type
-            carrier = self.fields["arg"].cast(pointer)["carrier"] if self.has("TASK") else None
+            carrier = self.thread()["carrier"] if self.has("TASK") else None
             return bool(carrier and thread.ptid[1] == carrier["id"])
         thread.switch()
         stack = self.stack()
@@ -238,10 +243,17 @@ def selection_kept() -> Iterator[None]:
         frame_at(level).select()
 
 
-def print_backtrace(co: Coroutine, options: str) -> None:
+def threads_by_id(coroutines: List[Coroutine]) -> Dict[int, Coroutine]:
+    return {int(co.thread()["id"]): co for co in coroutines if co.thread() is not None}
+
+
+def print_backtrace(co: Coroutine, threads: Dict[int, Coroutine], options: str) -> None:
     print(f"Coroutine {co.id} {co.name()}: {co.status()}")
     if co.state == "ROUTINE_DONE":
         return
+    if co.is_current() and not co.runtime.carriers:
+        # Its registers are its thread's, which may itself be a suspended coroutine.
+        co = threads.get(int(co.fields["env"]["thread_id"]), co)
     if not co.has_frames():
         print(f"It has not started: {co.fields['fn']}")
     elif co.is_current():
@@ -323,13 +335,15 @@ Usage: corun backtrace ID|all [full]
         match = re.fullmatch(r"(\d+|all)\s*(full)?", argument)
         if not match:
             raise gdb.GdbError("Usage: corun backtrace ID|all [full]")
-        chosen = [co for co in all_coroutines() if match[1] in ("all", str(co.id))]
+        coroutines = all_coroutines()
+        threads = threads_by_id(coroutines)
+        chosen = [co for co in coroutines if match[1] in ("all", str(co.id))]
         if not chosen and match[1] != "all":
             raise gdb.GdbError(f"corun: there is no coroutine {match[1]}")
         for co in chosen:
             with selection_kept():
                 try:
-                    print_backtrace(co, match[2] or "")
+                    print_backtrace(co, threads, match[2] or "")
                 except gdb.error as error:
                     print(f"Backtrace stopped: {error}")
             print()
@@ -357,7 +371,7 @@ A core file that the kernel writes is complete."""
 
 
 def pass_launcher_signals(objfile: Any) -> None:
-    if "libcorun-preload" in (objfile.filename or ""):
+    if re.search("libcorun-(preload|threads)", objfile.filename or ""):
         gdb.execute("handle SIGSYS SIG33 nostop noprint pass", to_string=True)
 
 

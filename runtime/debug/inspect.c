@@ -5,6 +5,7 @@
 #include "core/specific.h"
 #include "core/table.h"
 #include "core/task.h"
+#include "core/thread.h"
 #include "core/wait.h"
 
 #include <inttypes.h>
@@ -70,19 +71,15 @@ struct dump {
     int fd, error;
 };
 
-static void dump_one(routine_t *co, void *arg)
+static void dump_line(struct dump *dump, const char *label, const co_info_t *info)
 {
     static const char *const words[] = {"suspended", "runnable", "running", "blocked on ", "done"};
-    struct dump *dump = arg;
-    co_info_t info;
-    if (dump->error || co_info(co, &info))
-        return;
     char line[256], fd[32] = "";
-    if (info.fd >= 0)
-        (void)snprintf(fd, sizeof fd, " (fd %d)", info.fd);
+    if (info->fd >= 0)
+        (void)snprintf(fd, sizeof fd, " (fd %d)", info->fd);
     int length =
-        snprintf(line, sizeof line, "%s: %s%s%s, %" PRIu64 " switches\n", routine_label(co).text,
-                 words[info.state], info.blocked_on ? info.blocked_on : "", fd, info.switches);
+        snprintf(line, sizeof line, "%s: %s%s%s, %" PRIu64 " switches\n", label, words[info->state],
+                 info->blocked_on ? info->blocked_on : "", fd, info->switches);
     for (long done = 0; done < length && !dump->error;) {
         long written = sys(write, dump->fd, line + done, length - done);
         if (written >= 0)
@@ -92,10 +89,36 @@ static void dump_one(routine_t *co, void *arg)
     }
 }
 
+static void dump_one(routine_t *co, void *dump)
+{
+    co_info_t info;
+    if (!co_info(co, &info))
+        dump_line(dump, routine_label(co).text, &info);
+}
+
+static void dump_threads(struct dump *dump)
+{
+    size_t room = threads_library.describe ? threads_library.describe(NULL, 0) : 0;
+    if (!room)
+        return;
+    /* More threads may start meanwhile. */
+    room *= 2;
+    co_info_t *infos = sys_map(room * sizeof *infos);
+    if (!infos) {
+        dump->error = dump->error ? dump->error : ENOMEM;
+        return;
+    }
+    size_t count = threads_library.describe(infos, room);
+    for (size_t i = 0; i < min_of(count, room); i++)
+        dump_line(dump, label_of("thread", infos[i].id, infos[i].name).text, &infos[i]);
+    sys_unmap(infos, room * sizeof *infos);
+}
+
 int co_dump(int fd)
 {
     struct dump dump = {fd, 0};
     co_foreach(dump_one, &dump);
+    dump_threads(&dump);
     return dump.error;
 }
 

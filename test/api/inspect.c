@@ -119,7 +119,9 @@ TEST(a_dump_has_a_line_for_each)
     EXPECT_OK(co_dump(STDERR_FILENO));
     const char *text = captured_stderr();
     EXPECT(strstr(text, "1-fresh") && strstr(text, "2-asleep") && strstr(text, "4-queued"));
-    EXPECT_EQ(count_lines(text), 3);
+    /* With the threads library, a line for each thread follows. */
+    const char *threads = strstr(text, "thread ");
+    EXPECT_EQ(count_lines(text) - (threads ? count_lines(threads) : 0), 3);
     EXPECT_EQ(co_dump(-1), EBADF);
 }
 

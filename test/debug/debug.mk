@@ -1,10 +1,10 @@
 # The tools look at the ordinary library on this machine, so not under an emulator or a sanitizer.
 QUICK_TESTS += test-debug
 ifeq ($(RUN)$(findstring -fsanitize,$(CFLAGS)),)
-SLOW_TESTS += test-debug-asan test-debug-valgrind test-debug-gdb
+SLOW_TESTS += test-debug-list test-debug-asan test-debug-valgrind test-debug-gdb
 SLOW_PACKAGES += python3 clang libclang-rt-dev valgrind gdb
 endif
-.PHONY: test-debug test-debug-asan test-debug-valgrind test-debug-gdb
+.PHONY: test-debug test-debug-list test-debug-asan test-debug-valgrind test-debug-gdb
 
 DEBUG_OUT := $(BUILD)/test/debug
 DEBUG_SOURCES := $(wildcard test/debug/program/*.c test/debug/program/*.cc)
@@ -43,5 +43,16 @@ $(DEBUG_OUT)/threads: test/debug/threads/threads.c
 	@mkdir -p $(@D)
 	$(CC) -O2 -g -D_GNU_SOURCE $(WARNINGS) $< -pthread -o $@
 
-test-debug-gdb: $(DEBUG_PLAIN) $(DEBUG_OUT)/threads $(if $(filter x86_64,$(ARCH)),$(LAUNCHER) $(PRELOAD))
+DEBUG_LISTED := $(addprefix $(DEBUG_OUT)/listed-,static shared linked)
+$(DEBUG_OUT)/listed-static: DEBUG_LIBRARY = $(LINK_STATIC) -s -Wl,--gc-sections
+$(DEBUG_OUT)/listed-linked: DEBUG_LIBRARY = $(LINK_THREADS) -Wl,-rpath,$(abspath $(BUILD)/lib)
+$(DEBUG_LISTED): $(BUILD)/obj/test/debug/listed/listed.o $(STATIC) $(THREADS)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) $< $(DEBUG_LIBRARY) -o $@
+
+test-debug-list: $(DEBUG_LISTED) $(LAUNCHER)
+	$(DEBUG_PYTHON) test/debug/listing.py
+
+test-debug-gdb: $(DEBUG_PLAIN) $(DEBUG_OUT)/threads $(DEBUG_OUT)/listed-linked \
+		$(if $(filter x86_64,$(ARCH)),$(LAUNCHER) $(PRELOAD))
 	$(DEBUG_PYTHON) test/debug/gdb_script.py

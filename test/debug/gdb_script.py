@@ -131,6 +131,15 @@ class Launcher(Gdb):
     def test_core_from_the_kernel(self):
         self.expect_threads(self.gdb(LOOK, THREADS, self.kernel_core(*self.launch)))
 
+    def test_threads_and_tasks_of_a_linked_program(self):
+        output = self.gdb(["run", *LOOK], "--args", BUILD / "test/debug/listed-linked", "abort")
+        self.assertRegex(output, r"(?m)^  \d+ +reader/\d+ +blocked on read \(fd \d+\)$")
+        self.assertRegex(output, r"(?m)^  \d+ +napper +blocked on sleep$")
+        traces = backtraces(output)
+        self.expect_trace(traces["reader"], ["read_pipe", "start_thread"], "clone")
+        self.expect_trace(traces["napper"], ["nap"], "coctx_start")
+        self.expect_trace(traces["holder"], ["hold_thread"], "coctx_start")
+
 
 if __name__ == "__main__":
     unittest.main()
