@@ -7,6 +7,7 @@
 #include "base/sys.h"
 
 #include <sys/mman.h>
+#include <time.h>
 
 enum {
     GUARD_INSTALL = 102, /* MADV_GUARD_INSTALL and MADV_GUARD_REMOVE, Linux 6.13 */
@@ -55,9 +56,10 @@ bool guard_mark(void *low, size_t size)
     if (load_relaxed(&advice) == FAKE || annotate_under_valgrind() ||
         sys(madvise, low, size, GUARD_INSTALL))
         return false;
-    /* qemu-user accepts advice that it does not know. Unguarded, this blocks the empty set. */
+    /* qemu-user accepts advice that it does not know. The threads library leaves this call's
+     * pointer to the kernel, so no fault stops a debugger. */
     if (load_relaxed(&advice) == UNTESTED) {
-        long probe = sys(rt_sigprocmask, SIG_BLOCK, low, NULL, sizeof(signal_set));
+        long probe = sys(clock_gettime, CLOCK_MONOTONIC, low);
         if (probe == 0 || probe == -EFAULT)
             store_relaxed(&advice, probe ? REAL : FAKE);
     }
