@@ -111,7 +111,7 @@ void environment_prepare(struct settings settings)
     if (settings.log)
         set("CORUN_LOG", "%s", settings.log);
     /* The library puts the old values back as soon as it has been loaded. */
-    const char *others = strchr(getenv("LD_PRELOAD"), ':');
+    const char *all = getenv("LD_PRELOAD"), *others = all ? strchr(all, ':') : NULL;
     if (settings.no_inherit)
         set("CORUN_OLD_LD_PRELOAD", "%s", others ? others + 1 : "");
 }
