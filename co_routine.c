@@ -17,9 +17,12 @@ INLINE routine_t *routine_below(env_t *env, routine_t *co)
 static routine_t *routine_end(routine_t *co, void *result)
 {
     (void)result;
+    if (unlikely(co->flags & (ROUTINE_SHARED | ROUTINE_MAKER))) {
+        extra_free_scopes(co);
+        if (co->flags & ROUTINE_SHARED)
+            share_vacate(co);
+    }
     routine_set_state(co, ROUTINE_DONE);
-    if (unlikely(co->flags & ROUTINE_SHARED))
-        share_vacate(co);
     return routine_below(co->env, co);
 }
 
@@ -169,6 +172,7 @@ void co_reset(stCoRoutine_t *co)
     routine_spend_token(co);
     wait_forget(co);
     switch_forget(env, co);
+    routine_abandon_scopes(env, co, true);
     if (co->flags & ROUTINE_SHARED)
         share_vacate(co);
     store_relaxed(&co->alerts, 0);

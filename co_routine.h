@@ -395,6 +395,43 @@ typedef struct {
 /* Reads one worker's figures, from any thread. */
 int co_workers_stats(co_workers_t *workers, int worker, co_worker_stats_t *stats);
 
+/* == Scopes ==
+ *
+ * A scope is a group of tasks that cannot outlive it. It belongs to its maker, the coroutine or
+ * thread that allocated it, and is cancelled when that is. Anyone may use it while it exists.
+ */
+
+typedef struct co_scope co_scope_t;
+
+/* A scope whose tasks run in `workers`, or with NULL where co_spawn would put them. At most `limit`
+ * of them exist at once; 0 means any number. Made with the shield up, it ignores its maker's
+ * cancellation and deadline. Returns NULL and sets errno on failure. */
+co_scope_t *co_scope_alloc(co_workers_t *workers, unsigned limit);
+
+/* Cancels the tasks that are left, waits for them with the shield up, and frees the scope. A maker
+ * does this by itself when its function returns. If it is released or reset or its thread ends, the
+ * tasks are cancelled and the last of them frees the scope. Errors: EPERM for all but the maker. */
+int co_scope_free(co_scope_t *scope);
+
+/* Spawns fn(arg) in the scope, after waiting up to `timeout` for room. The task starts with the
+ * deadline that the maker had when it last spawned here, or else when it made the scope. It cannot
+ * be joined or detached. Errors: as co_workers_spawn; ECANCELED if the scope is cancelled. */
+int co_scope_spawn(co_scope_t *scope, const stCoRoutineAttr_t *attr, void *(*fn)(void *), void *arg,
+                   co_time_t timeout);
+
+/* Takes the result of the next task to end, in the order of their ends. `result` may be NULL.
+ * Errors: ESRCH if there are no tasks or results; EDEADLK for a task of this scope; EOWNERDEAD or
+ * ENOMEM in place of a task's result, as from co_join. */
+int co_scope_next(co_scope_t *scope, void **result, co_time_t timeout);
+
+/* Waits until the scope has no tasks, and discards their results. It can then be used again.
+ * Errors: EDEADLK as above; the first EOWNERDEAD or ENOMEM among the results. */
+int co_scope_wait(co_scope_t *scope, co_time_t timeout);
+
+/* Cancels the scope's tasks, their scopes and so on down, and refuses new ones. It does not wait.
+ * Errors: ENOMEM, after which some may not have been woken. */
+int co_scope_cancel(co_scope_t *scope);
+
 /* == Seeing inside == */
 
 /* CO_SUSPENDED is a coroutine that waits for co_resume. One that has resumed another is running. */

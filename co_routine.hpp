@@ -277,6 +277,23 @@ template <class T> struct outcome {
     }
 };
 
+/* Runs a task's work. If that throws, calls `on_exception` from the catch block, with whether the
+ * exception only says that the task was cancelled. */
+template <class Work, class Handler> void attempt(Work work, Handler on_exception)
+{
+    try {
+        work();
+#ifdef __GLIBCXX__
+    } catch (abi::__forced_unwind &) {
+        throw; /* pthread_exit and pthread_cancel must not be stopped. */
+#endif
+    } catch (const std::system_error &error) {
+        on_exception(co_cancelled() && error.code() == std::errc::operation_canceled);
+    } catch (...) {
+        on_exception(false);
+    }
+}
+
 /* The one allocation of a spawn. */
 template <class F> struct job final : outcome<result_of<F>> {
     slot<F> function;
@@ -284,18 +301,11 @@ template <class F> struct job final : outcome<result_of<F>> {
     static void *run(void *arg)
     {
         job *self = static_cast<job *>(arg);
-        try {
-            self->result.fill_from(std::move(self->function.value));
-#ifdef __GLIBCXX__
-        } catch (abi::__forced_unwind &) {
-            throw; /* pthread_exit and pthread_cancel must not be stopped. */
-#endif
-        } catch (const std::system_error &error) {
-            self->exception = std::current_exception();
-            self->obeyed_cancel = co_cancelled() && error.code() == std::errc::operation_canceled;
-        } catch (...) {
-            self->exception = std::current_exception();
-        }
+        attempt([&] { self->result.fill_from(std::move(self->function.value)); },
+                [&](bool obeyed) {
+                    self->exception = std::current_exception();
+                    self->obeyed_cancel = obeyed;
+                });
         /* Captures end with the task, as a thread's do, and their destructors may wait. */
         self->function.clear();
         self->leave();
@@ -457,6 +467,126 @@ task<detail::result_of<F>> spawn(F &&function, const stCoRoutineAttr_t *attr = n
 {
     return corun::spawn(nullptr, std::forward<F>(function), attr);
 }
+
+/* == Scopes == */
+
+/* A group of tasks that end before it does: see co_scope_alloc. The first exception from one of
+ * them cancels the others, and comes out of join, spawn or the destructor. */
+class scope : detail::immovable
+{
+  public:
+    /* At most `limit` tasks exist at once; 0 means any number. */
+    explicit scope(co_workers_t *workers = nullptr, unsigned limit = 0)
+        : shared(new state(workers, limit))
+    {
+    }
+
+    /* Joins, unless an exception runs it. Then it cancels the tasks that are left, and waits. */
+    ~scope() noexcept(false) // NOLINT(bugprone-exception-escape)
+    {
+        std::unique_ptr<state> ending(shared);
+        if (detail::uncaught_exceptions() <= exceptions_at_start)
+            join();
+    }
+
+    /* Runs a copy of `function`, or the moved original, after waiting for room. Drops its value. */
+    template <class F> void spawn(F &&function, const stCoRoutineAttr_t *attr = nullptr)
+    {
+        using job = member<detail::decay<F>>;
+        std::unique_ptr<job> task(new job{shared, std::forward<F>(function)});
+        int error = co_scope_spawn(shared->tasks, attr, job::run, task.get(), CO_FOREVER);
+        if (!error) {
+            static_cast<void>(task.release());
+            return;
+        }
+        if (co_self() == shared->maker)
+            shared->pass_on();
+        detail::fail(error, "corun::scope::spawn");
+    }
+
+    /* Waits for all the tasks, and rethrows the first exception. Throws co_scope_wait's errors as
+     * std::system_error, and ETIMEDOUT after `limit`. */
+    void join(time_limit limit = time_limit())
+    {
+        int error = co_scope_wait(shared->tasks, limit.count());
+        if (error != EDEADLK)
+            shared->pass_on();
+        detail::check(error, "corun::scope::join");
+    }
+
+    /* As co_scope_cancel. From now on, a task that ends by throwing ECANCELED has not failed. */
+    int cancel() noexcept
+    {
+        shared->dismissed = true;
+        return co_scope_cancel(shared->tasks);
+    }
+
+    co_scope_t *native_handle() const noexcept
+    {
+        return shared->tasks;
+    }
+
+  private:
+    /* The tasks use this, so it is not in the scope, which may be on a shared stack. */
+    struct state : detail::immovable {
+        co_scope_t *tasks;
+        stCoRoutine_t *maker = co_self();
+        /* Whoever sets `failed` writes `first`, and whoever clears `unheard` may read it. */
+        std::atomic<bool> dismissed{false}, failed{false}, unheard{false};
+        std::exception_ptr first;
+
+        state(co_workers_t *workers, unsigned limit)
+            : tasks(detail::allocated(co_scope_alloc(workers, limit), "corun::scope"))
+        {
+        }
+        ~state()
+        {
+            dismissed = true;
+            if (co_scope_free(tasks)) {
+                co_log_err("a corun::scope must be destroyed by the coroutine that made it");
+                std::terminate();
+            }
+            if (unheard)
+                co_report_exception(&first);
+        }
+        void pass_on()
+        {
+            if (unheard.exchange(false))
+                std::rethrow_exception(first);
+        }
+        /* A task calls this from a catch block. */
+        void note_exception(bool obeyed_cancel) noexcept
+        {
+            if (obeyed_cancel && dismissed)
+                return;
+            std::exception_ptr exception = std::current_exception();
+            if (!failed.exchange(true)) {
+                first = std::move(exception);
+                unheard = true;
+                co_scope_cancel(tasks);
+            } else if (!obeyed_cancel) {
+                co_report_exception(&exception);
+            }
+        }
+    };
+
+    template <class F> struct member {
+        state *owner;
+        F function;
+
+        static void *run(void *arg)
+        {
+            std::unique_ptr<member> self(static_cast<member *>(arg));
+            detail::attempt(
+                [&] { static_cast<void>(std::move(self->function)()); },
+                [&](bool obeyed_cancel) { self->owner->note_exception(obeyed_cancel); });
+            return nullptr;
+        }
+    };
+
+    state *shared;
+    int exceptions_at_start = detail::uncaught_exceptions();
+};
 
 /* == Locks == */
 

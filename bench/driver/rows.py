@@ -86,6 +86,9 @@ def library_rows(ours: str, echo_server: str) -> list[Row]:
         in_turns(Row("Echo, 1,000 connections, requests per CPU second", "per_cpu_second",
                      echo(echo_server, 1000), bare_loop(1000), Ratio(0.98))),
         go_row(ours, "1M spawn + join in batches of 1,000", "batches 2 ~1000000 1000", Ratio(3)),
+        Row("Scope of 100 tasks, each", "ns", Program(f"{ours} scope 0 100"),
+            peer("Go's errgroup pattern", "goroutines scope 1 100"), Ratio(3)),
+        go_row(ours, "Scope of 100 tasks, each", "scope 2 100", Ratio(3), "Go's errgroup pattern"),
         go_row(ours, "Skynet, 1M leaves", "skynet 2 ~1000000", Ratio(8)),
     ]
 

@@ -70,6 +70,39 @@ static void batches_step(long rounds)
     batch_step(rounds * batches_in_round);
 }
 
+static long *results;
+
+static void *store_index(void *index)
+{
+    results[(long)index] = (long)index;
+    return NULL;
+}
+
+static void scope_step(long rounds)
+{
+    for (long round = 0; round < rounds; round++) {
+        co_scope_t *scope = co_scope_alloc(NULL, 0);
+        for (long i = 0; i < task_count; i++)
+            REQUIRE(co_scope_spawn(scope, NULL, store_index, (void *)i, CO_FOREVER) == 0);
+        REQUIRE(co_scope_wait(scope, CO_FOREVER) == 0 && co_scope_free(scope) == 0);
+        long sum = 0;
+        for (long i = 0; i < task_count; results[i++] = 0)
+            sum += results[i];
+        REQUIRE(sum == sum_below(task_count));
+    }
+}
+
+/* With no workers, the tasks run on the calling thread. */
+BENCH_CASE(scope, "WORKERS TASKS")
+{
+    task_count = size[1];
+    results = bench_array(task_count, sizeof *results);
+    if (size[0])
+        time_in_group(size[0], task_count, scope_step, task_count);
+    else
+        bench_time(scope_step, task_count);
+}
+
 BENCH_CASE(batches, "WORKERS TASKS BATCH")
 {
     batches_in_round = size[1] / size[2];

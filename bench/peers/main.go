@@ -17,6 +17,7 @@ var cases = []struct {
 	{"channel", "CAPACITY", channel},
 	{"sleep", "SLEEPERS", sleep},
 	{"batches", "WORKERS TASKS BATCH", batches},
+	{"scope", "WORKERS TASKS", scope},
 	{"skynet", "WORKERS LEAVES", skynet},
 	{"contended_mutex", "WORKERS TASKS", contendedMutex},
 	{"contended_channel", "WORKERS PAIRS CAPACITY", contendedChannel},

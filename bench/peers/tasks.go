@@ -3,6 +3,7 @@
 package main
 
 import (
+	"context"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -88,6 +89,36 @@ func batches(size []int) {
 		for i := 0; i < rounds*(size[1]/size[2]); i++ {
 			total := runBatch(results, func(index int) int { return i + index })
 			require(total == i*len(results)+sumBelow(len(results)))
+		}
+	})
+}
+
+// scope follows the errgroup pattern with the standard library alone: a context that the first
+// error cancels, and a WaitGroup.
+func scope(size []int) {
+	runtime.GOMAXPROCS(size[0])
+	results := make([]int, size[1])
+	timeRounds(len(results), func(rounds int) {
+		for round := 0; round < rounds; round++ {
+			ctx, cancel := context.WithCancel(context.Background())
+			var group sync.WaitGroup
+			start := func(work func() error) {
+				group.Add(1)
+				go func() {
+					defer group.Done()
+					if work() != nil {
+						cancel()
+					}
+				}()
+			}
+			for i := range results {
+				i := i
+				results[i] = 0
+				start(func() error { results[i] = i; return nil })
+			}
+			group.Wait()
+			require(ctx.Err() == nil && sum(results) == sumBelow(len(results)))
+			cancel()
 		}
 	})
 }

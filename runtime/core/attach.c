@@ -64,6 +64,7 @@ static void env_detach(void *arg)
     }
     bool bequeathed = has_heir(env);
     if (!bequeathed) {
+        routine_abandon_scopes(env, self, false);
         extra_free(self);
         routine_spend_token(self);
         wait_forget(self);

@@ -1,5 +1,6 @@
 /* These are the public calls that set up, time or interrupt a coroutine. */
 #include "base/annotate.h"
+#include "core/scope.h"
 #include "core/specific.h"
 #include "core/thread.h"
 #include "core/wait.h"
@@ -33,12 +34,11 @@ int co_cancel(co_task_t id)
     routine_t *co = task_lock(id);
     if (!co)
         return ESRCH;
-    fetch_or(&co->alerts, ALERT_CANCEL);
     int thread_id = thread_library_id(co);
-    task_unlock(co);
+    int error = task_cancel_tree(env_peek(), co, id);
     if (thread_id)
         threads_library.cancel(thread_id);
-    return inbox_alert(env_peek(), co, id);
+    return error;
 }
 
 bool co_cancelled(void)

@@ -2,6 +2,7 @@
 
 #include "base/annotate.h"
 #include "core/overflow.h"
+#include "core/scope.h"
 #include "core/share.h"
 #include "core/specific.h"
 #include "core/wait.h"
@@ -65,13 +66,37 @@ bool routine_start(env_t *env, routine_t *co, void (*entry)(void *))
     return true;
 }
 
+void routine_abandon_scopes(env_t *env, routine_t *co, bool needs_stack)
+{
+    if (!(co->flags & ROUTINE_MAKER))
+        return;
+    struct stack *used = NULL;
+    if (!(co->flags & ROUTINE_SHARED)) {
+        used = co->stack;
+        co->stack = NULL;
+    }
+    if (used && needs_stack) {
+        if (!routine_obtain_stack(env, co)) {
+            co->stack = used;
+            used = NULL;
+        }
+        co->flags &= ~ROUTINE_BORROWS_GUARD;
+        co->flags |= co->stack->guard ? ROUTINE_BORROWS_GUARD : 0;
+    }
+    maker_abandon(env, co, used);
+}
+
 void routine_strip(env_t *env, routine_t *co)
 {
     if (unlikely(co->extra))
-        extra_free(co);
+        extra_clear_keys(co);
     wait_forget(co);
     if (unlikely(env->instrumented))
         switch_forget(env, co);
+    if (unlikely(co->extra)) {
+        routine_abandon_scopes(env, co, false);
+        extra_free(co);
+    }
     if (unlikely(env->stacks.bytes > STACK_CACHE_WITHOUT_LOOP) && !env->loop.depth)
         stack_cache_shrink(&env->stacks, STACK_CACHE_WITHOUT_LOOP / 16 * 15);
     if (co->flags & ROUTINE_SHARED)
@@ -103,6 +128,8 @@ void routine_withdraw(env_t *env, routine_t *co)
 
 void task_tell_joiner(env_t *env, routine_t *co, int error)
 {
+    if (unlikely(load_relaxed(&co->detached) == TASK_MEMBER))
+        member_end(env, co, error);
     spin_take(&co->joiner.lock.spin);
     if (co->detached) {
         task_free(env, co);
@@ -129,6 +156,7 @@ void task_leave_behind(env_t *env, routine_t *co)
     co->wait = NULL;
     co->saved = NULL;
     co->extra = NULL;
+    co->flags &= ~ROUTINE_MAKER;
 #ifdef UNDER_TSAN
     co->fiber = NULL;
 #endif

@@ -66,6 +66,10 @@ INLINE void routine_strip_fast(env_t *env, routine_t *co)
     stack_cache_put(&env->stacks, co->stack, co->size_class);
 }
 
+/* Cancels the coroutine's scopes, if any, and leaves them its private stack. It follows
+ * wait_forget. With `needs_stack` it gets another, or keeps that one if there is none. */
+void routine_abandon_scopes(env_t *env, routine_t *co, bool needs_stack);
+
 /* Frees all that the coroutine has but its slot. It may still be running, if it then leaves at
  * once. */
 void routine_strip(env_t *env, routine_t *co);
@@ -79,6 +83,20 @@ void routine_withdraw(env_t *env, routine_t *co);
 INLINE void task_unlock(routine_t *co)
 {
     spin_drop(&co->joiner.lock.spin);
+}
+
+/* Returns the task with this id, with the lock of its `joiner` held; or NULL. */
+INLINE routine_t *task_lock(co_task_t id)
+{
+    routine_t *co = table_at((uint32_t)id);
+    /* The first test keeps us from the lock of a slot whose page has been given back. */
+    if (unlikely(!co || !routine_has_id(co, id)))
+        return NULL;
+    spin_take(&co->joiner.lock.spin);
+    if (likely(routine_has_id(co, id) && co->flags & (ROUTINE_TASK | ROUTINE_THREAD)))
+        return co;
+    task_unlock(co);
+    return NULL;
 }
 
 /* Frees a task's slot. The caller holds the lock of its `joiner`, and this releases it. */

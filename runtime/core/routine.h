@@ -30,12 +30,14 @@ enum {
     ROUTINE_MEASURED = 16,
     ROUTINE_BORROWS_GUARD = 32, /* Its stack borrows a guard: see base/guard.h. */
     ROUTINE_THREAD = 64,        /* This main coroutine has a task id: see core/thread.h. */
+    ROUTINE_MAKER = 128,        /* It has scopes. The lock of `joiner` guards this flag. */
     /* With either of these, a switch to the coroutine must make its stack ready. */
     ROUTINE_SLOW_SWITCH = ROUTINE_SHARED | ROUTINE_BORROWS_GUARD,
 };
 
-/* Nobody has the id of an ANONYMOUS task, so nobody else can be holding its lock. */
-enum detachment { TASK_JOINABLE, TASK_DETACHED, TASK_ANONYMOUS };
+/* Nobody has the id of an ANONYMOUS task, so nobody else can be holding its lock. A MEMBER is in
+ * a scope: see core/scope.h. */
+enum detachment { TASK_JOINABLE, TASK_DETACHED, TASK_ANONYMOUS, TASK_MEMBER };
 
 /* An alert is a reason that a wait cannot simply park. Other threads set the first two. */
 enum {
@@ -79,7 +81,14 @@ struct stCoRoutine_t {
     struct saved_frames *saved; /* Its frames are here while another has its shared stack. */
     struct routine_extra *extra;
     uint32_t version, token;
-    struct waitq joiner;
+    union {
+        struct waitq joiner;
+        /* Nobody can join a TASK_MEMBER, so this takes the place of the list of waiters. */
+        struct {
+            struct lock joiner_lock;
+            struct member *member;
+        };
+    };
 #ifdef UNDER_TSAN
     void *fiber;
 #endif
@@ -205,6 +214,13 @@ struct stCoRoutineEnv_t {
 INLINE void routine_set_state(routine_t *co, enum routine_state state)
 {
     store_release(&co->state, state);
+}
+
+/* Returns the coroutine's place in a scope, or NULL. */
+INLINE struct member *routine_member(const routine_t *co)
+{
+    return co->flags & ROUTINE_TASK && load_relaxed(&co->detached) == TASK_MEMBER ? co->member
+                                                                                  : NULL;
 }
 
 /* Makes the coroutine's token stale: see sync/token.c. */

@@ -46,8 +46,12 @@ static bool round_extend(env_t *env)
 
 static routine_t *task_end(routine_t *co, void *result)
 {
-    if (unlikely(co->extra))
+    if (unlikely(co->extra)) {
+        /* Its scopes' tasks may use the keys' values, and a key's destructor may make a scope. */
+        extra_free_scopes(co);
         extra_clear_keys(co);
+        extra_free_scopes(co);
+    }
     co->arg = result;
     env_t *env = co->env;
     routine_t *next = co->resumer;

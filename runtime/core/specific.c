@@ -2,6 +2,7 @@
 
 #include "base/pool.h"
 #include "core/env.h"
+#include "core/scope.h"
 #include "core/table.h"
 
 #include <errno.h>
@@ -17,6 +18,7 @@ struct routine_extra {
         void *value;
         void (*destroy)(void *);
     } * keys;
+    struct maker maker;
 };
 
 static struct routine_extra *extra_of(routine_t *co)
@@ -76,6 +78,17 @@ void extra_clear_keys(routine_t *co)
     pool_free(extra->keys, extra->key_count * sizeof *extra->keys);
     extra->keys = NULL;
     extra->key_count = 0;
+}
+
+struct maker *extra_maker(routine_t *co)
+{
+    return extra_of(co) ? &co->extra->maker : NULL;
+}
+
+void extra_free_scopes(routine_t *co)
+{
+    if (co->flags & ROUTINE_MAKER)
+        co->extra->maker.free_scopes(co);
 }
 
 void extra_free(routine_t *co)

@@ -65,19 +65,6 @@ int co_spawn(co_task_t *id, const stCoRoutineAttr_t *attr, void *(*fn)(void *), 
     return 0;
 }
 
-inline routine_t *task_lock(co_task_t id)
-{
-    routine_t *co = table_at((uint32_t)id);
-    /* The first test keeps us from the lock of a slot whose page has been given back. */
-    if (unlikely(!co || !routine_has_id(co, id)))
-        return NULL;
-    spin_take(&co->joiner.lock.spin);
-    if (likely(routine_has_id(co, id) && co->flags & (ROUTINE_TASK | ROUTINE_THREAD)))
-        return co;
-    task_unlock(co);
-    return NULL;
-}
-
 /* Takes the lock of the task's `joiner`, if the caller may join or detach the task. */
 INLINE int task_lock_unclaimed(co_task_t id, const routine_t *self, routine_t **out)
 {

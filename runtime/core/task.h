@@ -15,7 +15,4 @@ routine_t *task_adopt(env_t *env, void *wait_storage, void *arg);
 /* Returns the task's id for the program, after which the task is no longer anonymous. */
 uint64_t task_reveal_id(routine_t *co);
 
-/* Returns the task with this id, with the lock of its `joiner` held; or NULL. */
-routine_t *task_lock(co_task_t id);
-
 #endif

@@ -144,12 +144,6 @@ int co_workers_create(co_workers_t **workers, int count)
     return co_workers_create_with(workers, count, NULL, NULL);
 }
 
-/* Returns whether this is the child of a fork, which has none of the group's threads. */
-static bool group_is_left_behind(const co_workers_t *group)
-{
-    return group->epoch != spin_epoch;
-}
-
 int co_workers_spawn(co_workers_t *workers, co_task_t *task, const stCoRoutineAttr_t *attr,
                      void *(*fn)(void *), void *arg)
 {

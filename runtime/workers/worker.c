@@ -174,29 +174,39 @@ static int home_choose(co_workers_t *group, struct worker *self, const stCoRouti
     return 0;
 }
 
-inline int worker_spawn(co_workers_t *group, env_t *env, co_task_t *id,
-                        const stCoRoutineAttr_t *attr, pfn_co_routine_t fn, void *arg)
+inline __attribute__((always_inline)) int
+worker_task_new(co_workers_t *group, env_t *env, co_task_t *id, const stCoRoutineAttr_t *attr,
+                pfn_co_routine_t fn, void *arg, struct placement *place)
 {
     struct worker *self = worker_of(env), *home = NULL;
     if (self && self->group != group)
         self = NULL;
-    unsigned flags = attr ? attr->flags : 0;
     int error = attr ? home_choose(group, self, attr, &home) : 0;
-    routine_t *co = NULL;
     struct worker *target = home ? home : self;
     if (!target)
         target = &group->workers[load_relaxed(&group->arrivals) % group->count];
+    routine_t *co = NULL;
     if (unlikely(error || (error = task_new(env, target->env, id, attr, fn, arg, &co))))
         return error;
+    *place = (struct placement){co, target, self, home != NULL, attr ? attr->flags : 0};
+    if (place->flags & CO_MOVABLE && !home)
+        co->flags |= ROUTINE_MOVABLE;
+    return 0;
+}
+
+inline __attribute__((always_inline)) void worker_submit(co_workers_t *group, env_t *env,
+                                                         const struct placement *place)
+{
+    routine_t *co = place->co;
+    struct worker *self = place->self, *target = place->target;
+    unsigned flags = place->flags;
     if (self) {
         store_release(&self->spawned, self->spawned + 1);
         self->aging = false;
     } else {
         fetch_add(&group->arrivals, 1);
     }
-    if (flags & CO_MOVABLE && !home)
-        co->flags |= ROUTINE_MOVABLE;
-    if (likely(!home) && worker_push(target, self ? RING_SPAWNED : RING_ARRIVED, co)) {
+    if (likely(!place->fixed) && worker_push(target, self ? RING_SPAWNED : RING_ARRIVED, co)) {
         if (!(flags & CO_QUIET))
             worker_recruit(group, target);
     } else if (target == self) {
@@ -206,7 +216,16 @@ inline int worker_spawn(co_workers_t *group, env_t *env, co_task_t *id,
     } else {
         inbox_post(co);
     }
-    return 0;
+}
+
+inline int worker_spawn(co_workers_t *group, env_t *env, co_task_t *id,
+                        const stCoRoutineAttr_t *attr, pfn_co_routine_t fn, void *arg)
+{
+    struct placement place = {0};
+    int error = worker_task_new(group, env, id, attr, fn, arg, &place);
+    if (likely(!error))
+        worker_submit(group, env, &place);
+    return error;
 }
 
 static int source_spawn(env_t *env, co_task_t *id, const stCoRoutineAttr_t *attr,

@@ -66,6 +66,12 @@ struct co_workers {
     struct worker workers[];
 };
 
+/* Returns whether this is the child of a fork, which has none of the group's threads. */
+INLINE bool group_is_left_behind(const co_workers_t *group)
+{
+    return group->epoch != spin_epoch;
+}
+
 /* Makes `env` the worker's. */
 void worker_attach(struct worker *worker, env_t *env);
 
@@ -74,6 +80,20 @@ void worker_run(struct worker *worker);
 
 /* Returns the worker that `env` belongs to, or NULL. `env` may be NULL. */
 struct worker *worker_of(const env_t *env);
+
+/* A placement says where a new task goes. */
+struct placement {
+    routine_t *co;
+    struct worker *target;
+    struct worker *self; /* This is the caller's worker, if it is of the same group. */
+    bool fixed;          /* No other worker may run the task. */
+    unsigned flags;
+};
+
+/* These are the two steps of worker_spawn. No other thread can run the task before the second. */
+int worker_task_new(co_workers_t *group, env_t *env, co_task_t *id, const stCoRoutineAttr_t *attr,
+                    pfn_co_routine_t fn, void *arg, struct placement *place);
+void worker_submit(co_workers_t *group, env_t *env, const struct placement *place);
 
 /* Does the work of co_workers_spawn. `env` is the caller's. */
 int worker_spawn(co_workers_t *group, env_t *env, co_task_t *id, const stCoRoutineAttr_t *attr,

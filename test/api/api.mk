@@ -16,5 +16,10 @@ test-api-static test-api-shared: test-%: $(BUILD)/test/%
 test-api-headers: $(STATIC) $(SHARED)
 	CC='$(CC)' CXX='$(CXX)' test/api/headers.sh $^
 
-test-examples: examples
+# `make` leaves this example out, since it needs no C++ compiler otherwise.
+$(BUILD)/example/fan_out_cxx: example/fan_out_cxx.cc $(STATIC)
+	@mkdir -p $(@D)
+	$(CXX) $(ALL_CXXFLAGS) $(LDFLAGS) $< $(LINK_STATIC) -o $@
+
+test-examples: examples $(BUILD)/example/fan_out_cxx
 	RUN='$(RUN)' test/api/examples.sh $(BUILD)/example

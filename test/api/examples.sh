@@ -89,6 +89,13 @@ test_threads_and_tasks() {
     expect "$output" '20 clients timed out, * 20100'
 }
 
+test_fan_out() {
+    for program in fan_out fan_out_cxx; do
+        expect "$(run "$program")" 'near answered first'
+        expect "$(run "$program" 0)" 'no answer in time'
+    done
+}
+
 test_echo_client() {
     start_server 1024 echo_server
     output=$(run echo_client "$port" 200 10)
