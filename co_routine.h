@@ -278,7 +278,8 @@ CO_HOT int co_cond_timedwait(stCoCond_t *cond, int timeout_ms);
  * Errors: EPERM if the caller does not hold it. */
 int co_cond_wait(stCoCond_t *cond, co_mutex_t *mutex, co_time_t timeout);
 
-/* A mutex, owned by a coroutine and not recursive. */
+/* A mutex, owned by a coroutine and not recursive. Waiters are served in order. A running coroutine
+ * may take it ahead of one that has yet to wake, until that has waited about a millisecond. */
 co_mutex_t *co_mutex_alloc(void);
 int co_mutex_free(co_mutex_t *mutex);
 
@@ -288,7 +289,8 @@ CO_HOT int co_mutex_lock(co_mutex_t *mutex, co_time_t timeout);
 /* Errors: EPERM if the caller does not hold it. */
 CO_HOT int co_mutex_unlock(co_mutex_t *mutex);
 
-/* A lock for many readers or one writer. A reader queues behind a waiting writer. */
+/* A lock for many readers or one writer. A reader queues behind a waiting writer. A writer may
+ * overtake a waking writer, as with a mutex. */
 co_rwlock_t *co_rwlock_alloc(void);
 int co_rwlock_free(co_rwlock_t *lock);
 

@@ -657,8 +657,8 @@ class lockable : immovable
     /* Whose try_lock has failed since the last lock(). It is only a hint. */
     std::atomic<stCoRoutine_t *> refused{nullptr};
 
-    /* When a try_lock fails, std::lock drops its other locks and waits for that one. Unlocking
-     * hands a lock to the oldest waiter, so three such callers would pass two locks round for ever.
+    /* When a try_lock fails, std::lock drops its other locks and waits for that one. A semaphore
+     * hands a unit to the oldest waiter, so three such callers would pass two units round for ever.
      * A refused caller therefore stays out of the queue at first, which lets the queue drain. */
     __attribute__((noinline)) void lock_slow(take_function how)
     {
