@@ -460,7 +460,8 @@ int co_set_name(const char *name);
 /* Calls `visit` for each coroutine and task of this thread. It must not switch. */
 int co_foreach(void (*visit)(stCoRoutine_t *co, void *arg), void *arg);
 
-/* Writes one line for each coroutine and task of this thread to `fd`. Errors: as write(2). */
+/* Writes one line for each coroutine and task of this thread to `fd`, and one for each thread that
+ * is a coroutine. Errors: as write(2). */
 int co_dump(int fd);
 
 /* The most bytes of stack that `co` has used. Without CO_MEASURE_STACK, and on a shared stack, the

@@ -11,6 +11,12 @@ static int pattern_file(void)
     return file;
 }
 
+/* qemu-user loses a signal that comes just before a sendfile, so no timer can break that off. */
+static void skip_if_emulated(void)
+{
+    skip_unless(!is_emulated(), "a real kernel");
+}
+
 SCENARIO_LOOP(sendfile_waits_until_all_is_sent, STREAM_SOCKETS)
 {
     link_t link = link_open(variant);
@@ -27,6 +33,7 @@ SCENARIO_LOOP(sendfile_waits_until_all_is_sent, STREAM_SOCKETS)
 
 SCENARIO_LOOP(sendfile_sends_all_of_an_uncached_file, 2)
 {
+    skip_if_emulated();
     link_t link = link_open(TCP);
     int file = pattern_file();
     EXPECT_OK(fsync(file));
@@ -49,6 +56,7 @@ SCENARIO(sendfile_times_out_with_its_count)
 
 SCENARIO(sendfile_to_a_pipe_waits_for_room_and_then_returns_short)
 {
+    skip_if_emulated();
     /* An older kernel goes on until it has sent everything. */
     skip_unless(linux_is_at_least("5.12"), "Linux 5.12");
     link_t link = link_open(PIPE);
