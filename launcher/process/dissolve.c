@@ -60,7 +60,8 @@ long dissolve_begin(const char *reason)
     }
     if (reason)
         store_ordered(&first_reason, reason);
-    thread_summon(thread_lock(0));
+    spin_take(&threads.lock);
+    thread_summon(thread_self);
     return -ENTRY_RESTART_ALWAYS;
 }
 
