@@ -107,18 +107,18 @@ void dissolve_join(void (*finish)(const char *reason))
         carriers_await_count(threads.count);
         barrier_open();
     }
-    /* Nobody sends a poke any more, and none may be left for libc's handler. */
     signals_close();
-    signal_set poke = SIGNAL_BIT(SIGNAL_POKE);
     mask_replace(~(signal_set)0, NULL);
-    while (sys(rt_sigtimedwait, &poke, NULL, &(struct timespec){0}, sizeof poke) > 0)
-        continue;
     if (barrier_wait(NULL)) {
         actions_hand_back(false);
         fd_table_abandon();
         env_host = NULL;
         barrier_open();
     }
+    /* Only now does nobody send a poke any more, and none may be left for libc's handler. */
+    signal_set poke = SIGNAL_BIT(SIGNAL_POKE);
+    while (sys(rt_sigtimedwait, &poke, NULL, &(struct timespec){0}, sizeof poke) > 0)
+        continue;
     signals_hand_back();
     sys(sigaltstack, &self->alternate_stack, NULL);
     sys(set_tid_address, self->clear_id);
