@@ -108,18 +108,23 @@ static void write_often(void)
     close(fd);
 }
 
+/* A helper may finish this call or the next before the caller has parked. */
 static void sync_file(void)
 {
     int fd = memfd_create("profile", 0);
-    REQUIRE(fsync(fd) == 0);
+    do
+        REQUIRE(fsync(fd) == 0);
+    while (way_prolonged);
     close(fd);
 }
 
 static void look_up(void)
 {
-    struct addrinfo *found;
-    REQUIRE(getaddrinfo("localhost", NULL, NULL, &found) == 0);
-    freeaddrinfo(found);
+    do {
+        struct addrinfo *found;
+        REQUIRE(getaddrinfo("localhost", NULL, NULL, &found) == 0);
+        freeaddrinfo(found);
+    } while (way_prolonged);
 }
 
 static void (*const ways[WAYS])(void) = {

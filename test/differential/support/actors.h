@@ -23,6 +23,8 @@ typedef struct {
     actor_t (*start)(void *(*fn)(void *), void *arg);
     void (*join)(actor_t actor);
     void (*lead)(void *(*fn)(void *), void *arg); /* runs the first actor to its end */
+    /* An actor waits for a disk in the kernel, and the others go on once they get a CPU. */
+    bool keeps_kernel_thread;
 } stage_t;
 
 /* Stages register before tests do. Number 0 is pthreads, where those are linked in. */

@@ -38,8 +38,9 @@ static void lead_on_shared_stack(void *(*fn)(void *), void *arg)
 
 __attribute__((constructor(102))) static void add_stages(void)
 {
-    static const stage_t private_stacks = {"private stacks", true, start, join, lead};
-    static const stage_t shared_stack = {"shared stack", true, start, join, lead_on_shared_stack};
+    static const stage_t private_stacks = {"private stacks", true, start, join, lead, false};
+    static const stage_t shared_stack = {"shared stack",       true, start, join,
+                                         lead_on_shared_stack, false};
     stage_add(&private_stacks);
     stage_add(&shared_stack);
 }

@@ -24,7 +24,7 @@ static void lead(void *(*fn)(void *), void *arg)
 
 __attribute__((constructor(101))) static void add_stage(void)
 {
-    static stage_t threads = {"threads", false, start, join, lead};
+    static stage_t threads = {"threads", false, start, join, lead, true};
     const char *preload = getenv("LD_PRELOAD");
     threads.one_thread = preload && strstr(preload, "libcorun-preload");
     stage_add(&threads);

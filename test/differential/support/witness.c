@@ -22,6 +22,7 @@ static int cue_count;
 static actor_t witness;
 static atomic_bool call_began, witness_ran;
 static int64_t began_at;
+static long preemptions_before;
 
 static void cue_add(cue_t next)
 {
@@ -89,8 +90,16 @@ static void watch(int count)
     }
 }
 
+static struct rusage thread_usage(void)
+{
+    struct rusage usage;
+    EXPECT_OK(getrusage(RUSAGE_THREAD, &usage));
+    return usage;
+}
+
 void witness_start(void)
 {
+    preemptions_before = thread_usage().ru_nivcsw;
     call_began = witness_ran = false;
     began_at = now_ns();
     witness = actor_start(watch, cue_count);
@@ -111,18 +120,13 @@ bool witness_finish(void)
 void witness_confirm(const char *file, int line, int least_ms)
 {
     long long took_us = (now_ns() - began_at) / 1000;
-    if (!witness_ran && stage_current()->one_thread)
+    /* On a busy machine a short timeout can pass before its call has begun. */
+    bool delayed = least_ms && thread_usage().ru_nivcsw != preemptions_before;
+    if (!witness_ran && stage_current()->one_thread && !delayed)
         expect_fail(file, line, "no other actor ran during the call (errno: %s)", strerror(errno));
     if (took_us < least_ms * 1000)
         expect_fail(file, line, "the call ended after %lld us, before %d ms", took_us, least_ms);
     witness_finish();
-}
-
-static long times_thread_has_slept(void)
-{
-    struct rusage usage;
-    EXPECT_OK(getrusage(RUSAGE_THREAD, &usage));
-    return usage.ru_nvcsw;
 }
 
 void expect_parks_unless_done(void (*prepare)(void), void (*call)(void))
@@ -133,15 +137,15 @@ void expect_parks_unless_done(void (*prepare)(void), void (*call)(void))
             FAIL("no other actor ran during any of 100 calls");
         prepare();
         witness_start();
-        long before = times_thread_has_slept();
+        long before = thread_usage().ru_nvcsw;
         call();
-        bool slept = times_thread_has_slept() != before;
+        bool slept = thread_usage().ru_nvcsw != before;
         if (witness_finish()) {
             parks++;
             continue;
         }
         /* A page fault or a contended lock may put the thread to sleep too, but seldom. */
-        if (slept && ++stalls > 2)
+        if (slept && !stage_current()->keeps_kernel_thread && ++stalls > 2)
             FAIL("the call held up its thread");
         /* Attempts made back to back meet the same state of the kernel's scheduler and cache. */
         usleep(2000);
