@@ -14,7 +14,7 @@ static struct bucket {
 
 static struct bucket *bucket_of(const FILE *file)
 {
-    return &buckets[(unsigned)file->_fileno % count_of(buckets)];
+    return &buckets[(uintptr_t)file / sizeof *file % count_of(buckets)];
 }
 
 /* Returns where the FILE's claim is linked, or the end of the list. The caller holds the bucket's
@@ -30,7 +30,7 @@ static struct claim **claim_find(struct bucket *bucket, const FILE *file)
 int claim_take(FILE *file, struct claim **claim)
 {
     struct bucket *bucket = bucket_of(file);
-    if (file->_fileno < 0)
+    if (stream_descriptor(file) < 0)
         return ENOMEM;
     if (!load_relaxed(&claims_are_used))
         store_relaxed(&claims_are_used, true);
@@ -102,4 +102,11 @@ void claims_after_fork(const env_t *survivor, bool keep_siblings)
             }
         }
     }
+}
+
+int stream_descriptor(FILE *file)
+{
+    int saved_errno = errno, fd = fileno_unlocked(file);
+    errno = saved_errno;
+    return fd;
 }

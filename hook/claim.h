@@ -44,4 +44,7 @@ extern INTERNAL bool claims_are_used;
  * Without `keep_siblings`, only those on the call stack of `survivor` do. */
 void claims_after_fork(const env_t *survivor, bool keep_siblings);
 
+/* Returns the FILE's descriptor, or -1. libc leaves `_fileno` unset in a stream on memory. */
+int stream_descriptor(FILE *file);
+
 #endif

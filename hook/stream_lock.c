@@ -48,7 +48,7 @@ static const struct lock_ops stream_ops = {.what = "stdio",
 
 enum stream_hold stream_enter(FILE *file)
 {
-    if (!io_parks() || file->_fileno < 0)
+    if (!io_parks() || stream_descriptor(file) < 0)
         return STREAM_NOT_ENTERED;
     /* perror and the %m conversion print errno. */
     int saved_errno = errno;
@@ -78,7 +78,7 @@ void stream_leave(FILE *file, enum stream_hold hold)
 
 void stream_lock(FILE *file)
 {
-    if (io_parks() && file->_fileno >= 0) {
+    if (io_parks() && stream_descriptor(file) >= 0) {
         stream_prepare(file);
         lock_acquire(&stream_ops, file);
     } else {
@@ -89,7 +89,7 @@ void stream_lock(FILE *file)
 
 static void claim_locked(FILE *file)
 {
-    if (io_parks() && file->_fileno >= 0)
+    if (io_parks() && stream_descriptor(file) >= 0)
         claim_take(file, NULL);
 }
 

@@ -1,4 +1,5 @@
 /* These hooks open and close a FILE. */
+#include "hook/claim.h"
 #include "hook/flush.h"
 #include "hook/hook.h"
 #include "hook/proxy.h"
@@ -36,7 +37,7 @@ HOOK_ALIAS(fopen64, fopen);
 /* libc is about to close the descriptor unseen. Returns errno if the flush failed. */
 static int stream_closing(FILE *file)
 {
-    if (file->_fileno < 0)
+    if (stream_descriptor(file) < 0)
         return 0;
     /* libc would wait for the FILE while it holds the lock of its list of them. */
     stream_lock(file);

@@ -26,6 +26,25 @@ static void print_line(int wide)
     EXPECT_OK(fflush(stream));
 }
 
+/* libc leaves the field as malloc found it. */
+static void close_memory_stream(int stale_number)
+{
+    char *text;
+    size_t size;
+    FILE *memory = open_memstream(&text, &size);
+    memory->_fileno = stale_number;
+    EXPECT_OK(fclose(memory));
+    free(text);
+}
+
+SCENARIO(closing_a_stream_on_memory_disturbs_no_descriptor)
+{
+    link_t link = link_open(UNIX_STREAM);
+    cue(close_memory_stream, link.in);
+    cue_write(link.out, "x");
+    EXPECT_EQ(PARKS(read(link.in, &(char){0}, 1)), 1);
+}
+
 enum { FLUSH_ALL, CLOSE_ALL, FLUSH_LINES, FLUSH_UNLOCKED, FLUSH_WITH_HOOKS_OFF, FLUSHES };
 
 static void flush_as(int way)
