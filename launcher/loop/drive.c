@@ -414,24 +414,32 @@ static bool errand_await(struct carrier *self)
     return self->errand;
 }
 
+/* Returns false when the carrier should end. */
+static bool carrier_step(struct carrier *self)
+{
+    signals_collect();
+    if (self->solo || load_acquire(&self->reserved)) {
+        solo_round(self);
+        return true;
+    }
+    if (self->bound || load_relaxed(&loops.closing))
+        return false;
+    if (self->loop)
+        loop_round(self->loop);
+    else if (self->errand || errand_await(self))
+        errand_run(self);
+    else
+        return false;
+    return true;
+}
+
 void carrier_drive(void *unused)
 {
     (void)unused;
     struct carrier *self = carrier_self;
     carrier_collect_leaver();
-    for (;;) {
-        signals_collect();
-        if (self->solo || load_acquire(&self->reserved))
-            solo_round(self);
-        else if (self->bound || load_relaxed(&loops.closing))
-            break;
-        else if (self->loop)
-            loop_round(self->loop);
-        else if (self->errand || errand_await(self))
-            errand_run(self);
-        else
-            break;
-    }
+    while (carrier_step(self))
+        continue;
     if (self->loop || self->env->loop.poller) {
         loop_end(self->env);
         self->env->holder = LOCK_UNBIASED;

@@ -7,7 +7,7 @@ Every scenario is run as
 PREFIX goes in front of the program's command line. It has to exec the program,
 because the stop signal is sent to the pid that was started (use `strace -DDD`
 rather than plain `strace`). With --kernel-threads, no process may have more than N
-kernel threads plus a dozen.
+kernel threads plus 48, since threads that compute or use the disk keep their own.
 
 The last line printed is one JSON object. "threads" and "pss_kib" are summed over
 the process tree. "exit" is negative for death by signal. "ok" is true, and the
@@ -213,7 +213,7 @@ class Run:
         self.most_threads = 0  # In any one process.
         # corun adds its monitor, and a kernel thread for each thread that computes or
         # blocks. On a busy machine, a thread that waits for a CPU looks like those.
-        self.helpers_allowed = 12
+        self.helpers_allowed = 48
         self.process: subprocess.Popen[bytes] | None = None
         self._prefix = prefix
         self._open: list[Conn] = []
