@@ -110,7 +110,7 @@ static void activate(void)
 {
     signal_set mask;
     stack_t alternate_stack;
-    mask_replace(~(signal_set)0, &mask);
+    mask_replace(ALL_BUT_TRAPS, &mask);
     const char *obstacle = has_untried_filters ? sandbox_obstacle() : NULL;
     if (obstacle) {
         mask_replace(mask, NULL);

@@ -108,6 +108,7 @@ void dissolve_join(void (*finish)(const char *reason))
         barrier_open();
     }
     signals_close();
+    carrier_catch_calls(false);
     mask_replace(~(signal_set)0, NULL);
     if (barrier_wait(NULL)) {
         actions_hand_back(false);
@@ -122,7 +123,6 @@ void dissolve_join(void (*finish)(const char *reason))
     signals_hand_back();
     sys(sigaltstack, &self->alternate_stack, NULL);
     sys(set_tid_address, self->clear_id);
-    carrier_catch_calls(false);
     signal_set mask = self->mask;
     dissolved_self = self == threads.leader ? NULL : self;
     thread_self = NULL;

@@ -167,7 +167,7 @@ long process_clone(const struct sys_call *call, greg_t *registers, void (*in_chi
 
     carrier_self->has_children = true;
     signal_set mask;
-    mask_replace(~(signal_set)0, &mask);
+    mask_replace(ALL_BUT_TRAPS, &mask);
     fd_share_all(false);
     if (flags & CLONE_VM) {
         result = spawn(&cloning);

@@ -206,7 +206,7 @@ signal_set signals_kernel_mask(void)
     const struct carrier *self = carrier_self;
     const struct thread *bound = self->bound_to;
     if (self->closed)
-        return ~SIGNAL_BIT(SIGNAL_POKE);
+        return ALL_BUT_TRAPS & ~SIGNAL_BIT(SIGNAL_POKE);
     /* The kernel holds back what is pending here already, and so counts a timer's overruns. */
     if (bound)
         return (bound->mask | load_relaxed(&bound->pending.set)) & ~ALWAYS_OPEN;

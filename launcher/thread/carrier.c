@@ -200,7 +200,7 @@ bool carrier_start(struct carrier *carrier, void (*main)(void *))
     carrier->alive = true;
     carriers_hold();
     carrier->diverged = carrier_self->diverged;
-    mask_replace(~(signal_set)0, &mask);
+    mask_replace(ALL_BUT_TRAPS, &mask);
     long id = sys_gate_clone(
         &SYS_CALL(clone, flags, carrier->stack, &carrier->id, &carrier->alive, carrier->tls),
         carrier_begin, carrier);

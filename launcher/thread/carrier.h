@@ -17,6 +17,10 @@
  * programs, and its own use of it never reaches the kernel here. */
 enum { SIGNAL_POKE = 33 };
 
+/* A carrier that catches its calls never blocks more than this. With some clock sources the vDSO
+ * makes a system call to read the time, and a trap with SIGSYS blocked ends the process. */
+#define ALL_BUT_TRAPS (~SIGNAL_BIT(SIGSYS))
+
 /* Values of carrier.state. Any other value is a private env, which another carrier has left in
  * exchange for this one's loop. It can do that only in the state CARRIER_AWAY. */
 enum {
