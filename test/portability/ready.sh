@@ -19,7 +19,8 @@ for suite; do
     demo) demo ;;
     api) "$build/test/api-shared" ;;
     differential | hooks) "$build/test/$suite-static" ;;
-    launcher) "$build/bin/corun" "$build/test/preload" && "$build/test/preload-corun" ;;
+    launcher) "$build/bin/corun" "$build/test/preload" ;;
+    corun) "$build/test/preload-corun" ;;
     *) echo "ready.sh: there is no suite '$suite'" >&2 && false ;;
     esac || status=1
 done

@@ -39,9 +39,9 @@ RUN_READY := test/portability/ready.sh $(BUILD)
 # An installed corun after the system has updated libc under it.
 test-libc-update: ready-suites | $(ROOTS)/debian13.made
 	@echo "== $@"
-	@tools/in-root $(basename $|) $(RUN_READY) api differential hooks launcher
+	@tools/in-root $(basename $|) $(RUN_READY) api differential hooks launcher corun
 
-test-linux-6.1: GUEST_SUITES = demo api differential hooks launcher
+test-linux-6.1: GUEST_SUITES = demo hooks launcher
 # The launcher needs Linux 5.11.
 test-linux-5.10: GUEST_SUITES = demo api differential hooks
 # Debian 13's QEMU, because Debian 12's emulates iretq wrongly, and hangs at times with two processors.

@@ -161,7 +161,10 @@ static void turmoil(void)
     handle(SIGRTMIN, hear, SA_RESTART);
     handle(SIGALRM, hear, SA_RESTART);
     handle(SIGPROF, hear, SA_RESTART);
-    const struct itimerval often = {{0, 700}, {0, 700}};
+    /* An emulated machine would do nothing but take these signals. */
+    const char *slowness = getenv("CK_TIMEOUT_MULTIPLIER");
+    long period = slowness && strtod(slowness, NULL) > 1 ? 10000 : 700;
+    const struct itimerval often = {{0, period}, {0, period}};
     EXPECT(!setitimer(ITIMER_REAL, &often, NULL) && !setitimer(ITIMER_PROF, &often, NULL));
     pthread_barrier_init(&all_workers, NULL, WORKERS + 1);
     for (long i = 0; i < WORKERS; i++)
