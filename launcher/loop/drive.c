@@ -50,10 +50,12 @@ void carrier_on_switch(env_t *env, routine_t *to)
     char *tls = next ? next->tls : self->tls;
     TLS_OF(tls, env_of_thread) = env;
     TLS_OF(tls, carrier_self) = self;
-    __asm__ volatile("wrfsbase %0" : : "r"(tls) : "memory");
+    /* The compiler takes the thread pointer for a constant, so it must use that before the change. */
+    int *attention = &TLS_OF(tls, entry_attention);
+    __asm__ volatile("wrfsbase %1" : "+r"(attention) : "r"(tls) : "memory");
     /* A handler that ran before the switch has asked for the attention of another thread. */
     if (unlikely(load_relaxed(&self->has_caught)))
-        TLS_OF(tls, entry_attention) = 1;
+        *attention = 1;
 }
 
 void thread_post(struct thread *thread, env_t *env)

@@ -264,7 +264,9 @@ enum { CALLS_PER_TURN = 64 };
 INLINE void wait_be_fair(env_t *env)
 {
     if (unlikely(++env->sched.calls_without_wait > CALLS_PER_TURN)) {
-        env->sched.calls_without_wait = 0;
+        /* Turns vary a little in length. Otherwise a loop that takes and returns a token could
+         * hold it whenever its rivals get to look. */
+        env->sched.calls_without_wait = (int)((uint32_t)env->switches * 2654435761U >> 30);
         yield_implicitly();
     }
 }

@@ -131,6 +131,11 @@ TEST(a_token_in_a_pipe_reaches_every_thread)
         threads[i] = start(pass_token, NULL);
     EXPECT(write(token[1], "x", 1) == 1);
     AWAIT(served == COUNT(threads));
+    for (int turn = 0; turn < 20; turn++) {
+        char byte;
+        sleep_ms(1);
+        EXPECT(read(token[0], &byte, 1) == 1 && write(token[1], &byte, 1) == 1);
+    }
     released = true;
     for (int i = 0; i < COUNT(threads); i++)
         finish(threads[i]);
