@@ -347,6 +347,9 @@ static void on_async(int number, siginfo_t *info, ucontext_t *context, bool outs
             env_request(self->env, REQUEST_LOOK);
     } else if (info->si_code != SI_TIMER) {
         carrier_serve();
+    } else if (self == load_relaxed(&carrier_monitor)) {
+        /* The monitor may be about to begin its sleep. */
+        store_ordered(&monitor_alarm, 1);
     }
     if (load_relaxed(&self->ring_in) - load_relaxed(&self->ring_out) > count_of(self->ring) / 2) {
         *mask_in(context) |= -SIGNAL_BIT(__SIGRTMIN) & ~SIGNAL_BIT(SIGNAL_POKE);

@@ -5,6 +5,7 @@
 #include "core/loop.h"
 #include "core/wait.h"
 #include "fd/registry.h"
+#include "io/interrupt.h"
 #include "launcher/signal/signal.h"
 #include "launcher/thread/boundary.h"
 #include "launcher/thread/cpu_time.h"
@@ -50,7 +51,8 @@ void carrier_on_switch(env_t *env, routine_t *to)
     char *tls = next ? next->tls : self->tls;
     TLS_OF(tls, env_of_thread) = env;
     TLS_OF(tls, carrier_self) = self;
-    /* The compiler takes the thread pointer for a constant, so it must use that before the change. */
+    /* The compiler takes the thread pointer for a constant, so it must use that before the change.
+     */
     int *attention = &TLS_OF(tls, entry_attention);
     __asm__ volatile("wrfsbase %1" : "+r"(attention) : "r"(tls) : "memory");
     /* A handler that ran before the switch has asked for the attention of another thread. */
@@ -372,6 +374,14 @@ static void loop_shed(struct loop *loop, struct loop *target, unsigned stride)
     }
 }
 
+/* If the monitor woke now it could preempt this carrier, and the kernel might then prefer a third
+ * thread for a whole slice. */
+static void monitor_wake_soon(void)
+{
+    if (!interrupt_timer_set(load_relaxed(&loops.monitor_timer), TICK))
+        carrier_alarm(&monitor_alarm);
+}
+
 static void loop_round(struct loop *loop)
 {
     env_t *env = loop->env;
@@ -387,8 +397,8 @@ static void loop_round(struct loop *loop)
         counter_add(&loop->idle_spells, 1);
         /* Either the monitor sees this before it sleeps, or this carrier sees it asleep. */
         store_ordered(&loop->idle, false);
-        if (load_ordered(&loops.monitor_asleep))
-            carrier_alarm(&monitor_alarm);
+        if (load_ordered(&loops.monitor_asleep) && exchange(&loops.monitor_asleep, false))
+            monitor_wake_soon();
     }
     if (unlikely(load_relaxed(&loop->overloaded)) && exchange(&loop->overloaded, false))
         loop_shed(loop, loop_with_room(loop), 2);

@@ -5,6 +5,9 @@
 
 #include "launcher/thread/carrier.h"
 
+/* The monitor looks at a busy loop this often, at most. */
+#define TICK MILLISECOND
+
 enum { LOOPS_MAX = 1024, FULL_LOAD = 1024 };
 
 struct loop {
@@ -36,6 +39,7 @@ extern INTERNAL struct loops {
     int fixed_count; /* This is the -j option, or 0. */
     bool closing;    /* Every carrier that is not bound is to end. */
     bool monitor_asleep;
+    int monitor_timer; /* This ends the monitor's sleep. It is -1 if the kernel had none. */
     struct loop all[LOOPS_MAX];
 } loops;
 

@@ -1,10 +1,10 @@
 #include "launcher/loop/monitor.h"
 
 #include "base/clock.h"
+#include "io/interrupt.h"
 #include "launcher/loop/drive.h"
 #include "launcher/signal/signal.h"
 
-#define TICK MILLISECOND
 /* Each look costs a loop on the same core two context switches. So for each such stretch without a
  * take-over, the looks come a tick further apart, up to LONGEST_INTERVAL. */
 #define CALM_STRETCH (100 * MILLISECOND)
@@ -91,9 +91,10 @@ static bool loops_are_idle(void)
     return true;
 }
 
-static void monitor_sleep(int64_t until)
+static void monitor_sleep(int timer, int64_t until)
 {
     if (loops_are_idle()) {
+        store_relaxed(&loops.monitor_timer, timer);
         store_ordered(&loops.monitor_asleep, true);
         until = loops_are_idle() ? NEVER : until;
     }
@@ -104,6 +105,7 @@ static void monitor_sleep(int64_t until)
 void monitor_run(void *unused)
 {
     int64_t interval = TICK, balanced_at = clock_now(), hit_at = balanced_at;
+    int timer = interrupt_timer_new();
     carrier_collect_leaver();
     while (!load_ordered(&loops.closing)) {
         bool asked = carrier_take_question();
@@ -124,7 +126,9 @@ void monitor_run(void *unused)
             loops_balance(count, now - balanced_at);
             balanced_at = now;
         }
-        monitor_sleep(now + interval);
+        monitor_sleep(timer, now + interval);
     }
+    if (timer >= 0)
+        sys(timer_delete, timer);
     carrier_drive(unused);
 }

@@ -41,14 +41,24 @@ bool interrupt_thread(long thread_id)
     return !sys(rt_tgsigqueueinfo, sys(getpid, 0), thread_id, SIGNAL_INTERRUPT, &info);
 }
 
-int interrupt_timer_start(int64_t delay)
+int interrupt_timer_new(void)
 {
     struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGNAL_INTERRUPT};
     event._sigev_un._tid = (int)sys(gettid, 0);
     int timer;
-    if (sys(timer_create, CLOCK_MONOTONIC, &event, &timer))
-        return -1;
     interrupt_prepare();
-    sys(timer_settime, timer, 0, &(struct itimerspec){.it_value = timespec_from_ns(delay)});
+    return sys(timer_create, CLOCK_MONOTONIC, &event, &timer) ? -1 : timer;
+}
+
+bool interrupt_timer_set(int timer, int64_t delay)
+{
+    return timer >= 0 &&
+           !sys(timer_settime, timer, 0, &(struct itimerspec){.it_value = timespec_from_ns(delay)});
+}
+
+int interrupt_timer_start(int64_t delay)
+{
+    int timer = interrupt_timer_new();
+    interrupt_timer_set(timer, delay);
     return timer;
 }

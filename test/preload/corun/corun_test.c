@@ -1,7 +1,7 @@
 /* What holds only under corun. */
 #include "test/preload/corun/stats.h"
 
-enum { MAX_HELPERS = 3 };
+enum { MAX_HELPERS = 24 };
 
 /* The first number that follows `label`. */
 static long figure(const struct outcome *outcome, const char *label)
