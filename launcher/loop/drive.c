@@ -382,11 +382,26 @@ static void monitor_wake_soon(void)
         carrier_alarm(&monitor_alarm);
 }
 
+/* A lone request is over before the monitor's timer fires, so the monitor can sleep on. */
+static void monitor_let_sleep(struct loop *loop)
+{
+    loop->woke_monitor = false;
+    interrupt_timer_set(load_relaxed(&loops.monitor_timer), 0);
+    /* Either a loop that turns busy sees this, or this carrier sees that loop busy. */
+    store_ordered(&loops.monitor_asleep, true);
+    if (!loops_are_idle())
+        monitor_wake_soon();
+}
+
 static void loop_round(struct loop *loop)
 {
     env_t *env = loop->env;
-    if (!env->sched.runnable.first)
+    if (!env->sched.runnable.first) {
         store_relaxed(&loop->idle, true);
+        if (unlikely(loop->woke_monitor))
+            monitor_let_sleep(loop);
+    }
+    int64_t last_round = env->sched.round_began;
     if (!env->sched.runnable.first || env->sched.budget <= 0)
         loop_gather(env, NEVER);
     if (unlikely(load_relaxed(&loop->draining)))
@@ -397,8 +412,10 @@ static void loop_round(struct loop *loop)
         counter_add(&loop->idle_spells, 1);
         /* Either the monitor sees this before it sleeps, or this carrier sees it asleep. */
         store_ordered(&loop->idle, false);
-        if (load_ordered(&loops.monitor_asleep) && exchange(&loops.monitor_asleep, false))
+        if (load_ordered(&loops.monitor_asleep) && exchange(&loops.monitor_asleep, false)) {
             monitor_wake_soon();
+            loop->woke_monitor = env->sched.round_began - last_round > TICK;
+        }
     }
     if (unlikely(load_relaxed(&loop->overloaded)) && exchange(&loop->overloaded, false))
         loop_shed(loop, loop_with_room(loop), 2);

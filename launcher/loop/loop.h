@@ -15,6 +15,7 @@ struct loop {
     /* Its driver writes these. */
     struct carrier *carrier;
     bool idle;
+    bool woke_monitor; /* It has set the monitor's timer, after a long idle spell. */
     uint64_t idle_spells;
     /* The loop is to be taken over if it has made just this many switches. */
     uint64_t stuck_at;
@@ -42,5 +43,13 @@ extern INTERNAL struct loops {
     int monitor_timer; /* This ends the monitor's sleep. It is -1 if the kernel had none. */
     struct loop all[LOOPS_MAX];
 } loops;
+
+INLINE bool loops_are_idle(void)
+{
+    for (int i = 0; i < load_ordered(&loops.count); i++)
+        if (!load_ordered(&loops.all[i].idle))
+            return false;
+    return true;
+}
 
 #endif

@@ -83,14 +83,6 @@ static void loops_balance(int count, int64_t elapsed)
     }
 }
 
-static bool loops_are_idle(void)
-{
-    for (int i = 0; i < load_ordered(&loops.count); i++)
-        if (!load_ordered(&loops.all[i].idle))
-            return false;
-    return true;
-}
-
 static void monitor_sleep(int timer, int64_t until)
 {
     if (loops_are_idle()) {

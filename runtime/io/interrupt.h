@@ -15,7 +15,7 @@ bool interrupt_thread(long thread_id);
 /* Makes a timer that interrupts the caller's kernel thread. Returns the id for timer_delete, or -1
  * if the kernel has no timer to give. */
 int interrupt_timer_new(void);
-/* Has it fire once, after `delay`. Returns false if there is no such timer. */
+/* Has it fire once, after `delay`, or with 0 stops it. Returns false if there is no such timer. */
 bool interrupt_timer_set(int timer, int64_t delay);
 /* Does both. */
 int interrupt_timer_start(int64_t delay);
