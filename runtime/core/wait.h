@@ -71,6 +71,7 @@ INLINE struct wait *wait_set_up(routine_t *co, void *memory)
 {
     struct wait *wait = memory;
     wait->own.co = co;
+    wait->parked_at = 0;
     wait->own.queue = NULL;
     wait->claim = WAIT_CLAIMED;
     wait->plain = true;
@@ -191,7 +192,9 @@ INLINE void wait_open(struct wait *wait, const char *what)
 /* Every wait passes through here before it gives up its thread. */
 INLINE void wait_mark_parked(env_t *env, routine_t *co)
 {
-    store_relaxed(&co->wait->parked_at, env->sched.round_began);
+    /* On some processors a store costs a tenth of a switch, and this one is seldom news. */
+    if (unlikely(co->wait->parked_at != env->sched.round_began))
+        store_relaxed(&co->wait->parked_at, env->sched.round_began);
     routine_set_state(co, ROUTINE_PARKED);
     env->sched.parked++;
 }
