@@ -17,6 +17,10 @@
 #include "launcher/thread/waits.h"
 #include "launcher/thread/wind_up.h"
 
+#include <fcntl.h>
+
+enum { SMALL_FILE = 64 << 10 };
+
 bool call_is_direct(const greg_t *registers, struct sys_call *direct)
 {
     if (!io_is_plain_transfer(registers[ENTRY_NUMBER]) || unlikely(!thread_self))
@@ -49,6 +53,8 @@ static long open_call(struct sys_call *call)
 {
     long fd = proc_path_call(call);
     thread_self->last_opened = (int)fd;
+    long flags = call->arg[call->number == SYS_open ? 1 : 2];
+    thread_self->plain_reads = flags & (O_ACCMODE | O_DIRECT) ? 0 : 2;
     return fd;
 }
 
@@ -58,11 +64,23 @@ static long transfer_call(struct sys_call *call)
     return is_made_alone(call) ? host_make(call) : io_call(call);
 }
 
+/* Most files that are opened for reading are small and cached, and learning what one is would cost
+ * more than reading it. If such a read blocks, the monitor has the loop taken over. */
+INLINE bool is_first_read(int fd, size_t size)
+{
+    struct thread *self = thread_self;
+    if (likely(fd != self->last_opened) || !self->plain_reads || size > SMALL_FILE ||
+        thread_is_limited())
+        return false;
+    self->plain_reads--;
+    return !kind_of(fd_find(fd));
+}
+
 /* After a real system call every return is mispredicted, so the busiest calls pass over io_call,
  * and their handlers leave no frame. */
 static long read_call(struct sys_call *call)
 {
-    if (is_made_alone(call))
+    if (is_made_alone(call) || is_first_read((int)call->arg[0], call->arg[2]))
         return host_make(call);
     return io_read((int)call->arg[0], (void *)call->arg[1], call->arg[2]);
 }

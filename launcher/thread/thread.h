@@ -35,6 +35,7 @@ struct thread {
     int64_t cpu_time;
     int name_fd, name_target; /* This is another thread's `comm` file, while it is open. */
     int last_opened; /* It has opened this descriptor by its path, and not closed one since. */
+    int plain_reads; /* So many more reads of that one are just made. */
     stack_t alternate_stack;
     signal_set saved_mask; /* It comes back after a call that has a mask of its own. */
     bool mask_is_saved;
