@@ -17,7 +17,7 @@ run LD_PRELOAD=libjemalloc.so.2 "$churn" mallctl
 run LD_PRELOAD=libjemalloc.so.2 "$jemalloc_profile" "$churn" mallctl
 run LD_PRELOAD=libtcmalloc.so.4 "$churn" tc_malloc
 run LD_PRELOAD=libtcmalloc.so.4 "$tcmalloc_profile" "$churn" tc_malloc
-run LD_PRELOAD=libmimalloc.so.2 "$churn" mi_malloc
+run LD_PRELOAD=libmimalloc.so "$churn" mi_malloc
 run "$churn-jemalloc" mallctl
 run "$jemalloc_profile" "$churn-jemalloc" mallctl
 run "$churn-tcmalloc" tc_malloc
