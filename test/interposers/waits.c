@@ -3,9 +3,12 @@
 #include "co_routine.h"
 #include "test/hooks/lifecycle/require.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <stdio.h>
+#include <string.h>
 
 enum { TIME_LIMIT_SECONDS = 30, WAITS = 5, WAIT_MS = 20 };
 
@@ -50,6 +53,14 @@ static void wait_in_way(int way)
     }
 }
 
+/* Some builds of libfaketime ask for libc's version of this function, and so pass our hook by. */
+static bool cond_wait_is_faketimes(void)
+{
+    Dl_info found;
+    return dladdr(dlsym(RTLD_DEFAULT, "pthread_cond_timedwait"), &found) &&
+           strstr(found.dli_fname, "faketime");
+}
+
 static int turns;
 static bool finished;
 
@@ -60,7 +71,10 @@ static void *wait_in_every_way(void *is_task)
         int before = turns;
         wait_in_way(way);
         REQUIRE(now_on(CLOCK_MONOTONIC) - began >= CO_MSEC(WAIT_MS - 1));
-        REQUIRE(!is_task || turns > before);
+        if (is_task && turns == before && way == WAITS - 1 && cond_wait_is_faketimes())
+            puts("Skipped the check that a cond's wait parks, since libfaketime calls libc's");
+        else
+            REQUIRE(!is_task || turns > before);
     }
     finished = true;
     return NULL;
