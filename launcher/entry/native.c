@@ -11,6 +11,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* From glibc 2.38 on this has a name that musl lacks, and the library must load there. */
+#pragma weak strtol
+
 enum { AS_IT_IS = -4096 };
 
 /* Returns whether it was the id of one of our threads. */

@@ -6,6 +6,9 @@
 #include <string.h>
 #include <sys/auxv.h>
 
+/* From glibc 2.38 on this has a name that musl lacks, and the library must load there. */
+#pragma weak strtol
+
 /* The command puts this before the name of a variable to pass on the user's own value. */
 #define OLD "CORUN_OLD_"
 

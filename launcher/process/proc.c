@@ -12,6 +12,9 @@
 #include <string.h>
 #include <sys/mman.h>
 
+/* From glibc 2.38 on this has a name that musl lacks, and the library must load there. */
+#pragma weak strtol
+
 struct snapshot {
     char name[sizeof thread_self->name];
     bool parked;
