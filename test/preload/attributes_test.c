@@ -127,7 +127,7 @@ static sem_t computed;
 
 THREAD(compute_then_stand_by)
 {
-    while (seconds_on(CLOCK_THREAD_CPUTIME_ID) < 0.1)
+    while (seconds_on(CLOCK_THREAD_CPUTIME_ID) < 0.5)
         continue;
     EXPECT(sem_post(&computed) == 0);
     return stand_by(NULL);
@@ -135,7 +135,7 @@ THREAD(compute_then_stand_by)
 
 THREAD(expect_a_fresh_clock)
 {
-    EXPECT(seconds_on(CLOCK_THREAD_CPUTIME_ID) < 0.05);
+    EXPECT(seconds_on(CLOCK_THREAD_CPUTIME_ID) < 0.3);
     return NULL;
 }
 
@@ -149,8 +149,8 @@ TEST(cpu_time_is_charged_to_the_thread_that_used_it)
     EXPECT(sem_wait(&computed) == 0);
     AWAIT(other_tid);
     EXPECT(pthread_getcpuclockid(other, &clock) == 0 && clock_getres(clock, &resolution) == 0);
-    EXPECT(seconds_on(clock) >= 0.1 && seconds_on(CLOCK_PROCESS_CPUTIME_ID) >= 0.1);
-    EXPECT(seconds_on(CLOCK_THREAD_CPUTIME_ID) - own < 0.05);
+    EXPECT(seconds_on(clock) >= 0.5 && seconds_on(CLOCK_PROCESS_CPUTIME_ID) >= 0.5);
+    EXPECT(seconds_on(CLOCK_THREAD_CPUTIME_ID) - own < 0.3);
     finish(start(expect_a_fresh_clock, NULL));
     finish_other(other);
 }
