@@ -10,7 +10,7 @@
 #define CALM_STRETCH (100 * MILLISECOND)
 #define LONGEST_INTERVAL (4 * TICK)
 /* After a take-over the monitor looks again this soon, since more such threads may be queued. The
- * interval then doubles until it is a tick again. */
+ * interval then doubles until it is a tick or more again. */
 #define SHORTEST_INTERVAL (50 * MICROSECOND)
 /* A thread may always compute for this long. Shorter runs would not repay a take-over. */
 #define SHORTEST_RUN (300 * MICROSECOND)
