@@ -10,8 +10,8 @@
 signal_set signalfd_signals, monitor_mask;
 struct pending process_pending;
 
-/* A thread has been interrupted for each of these signals of the process. If another took one, that
- * thread's call would start again with its whole timeout. threads.lock guards the set, which is the
+/* A thread's wait has been cut short for each of these signals of the process. If another took one,
+ * that thread's call would start again with its whole timeout. threads.lock guards the set, which is the
  * union of every thread's `reserved`. */
 static signal_set reserved;
 /* A timer has put these in process_pending. The monitor blocks them until they have been taken, so
@@ -134,11 +134,20 @@ static long send_through_kernel(const siginfo_t *info)
     return sys(rt_sigqueueinfo, carrier_self->id, info->si_signo, info);
 }
 
-/* Gives `thread`, which may be NULL, the process's pending signal `bit`, unless another thread has
- * it. This releases threads.lock. */
+/* Returns whether the thread is parked or in the kernel. The caller holds threads.lock. */
+static bool is_waiting(const struct thread *thread)
+{
+    const struct carrier *carrier = load_ordered(&thread->carrier);
+    return !carrier || (load_relaxed(&carrier->state) != CARRIER_IN_RUNTIME &&
+                        !load_relaxed(&TLS_OF(thread->tls, entry_outside)));
+}
+
+/* Tells `thread`, which may be NULL, of the process's pending signal `bit`. A thread that is running
+ * gets no reservation: the kernel may be slow to give it a CPU, and any other that unblocks the
+ * signal meanwhile must take it. This releases threads.lock. */
 static void interrupt_for_process(struct thread *thread, signal_set bit)
 {
-    if (thread && !(reserved & bit)) {
+    if (thread && !(reserved & bit) && is_waiting(thread)) {
         thread->reserved |= bit & process_pending.set;
         reserved |= thread->reserved;
     }
