@@ -134,23 +134,19 @@ bool entry_call(greg_t *registers)
         return false;
     }
     runtime_enter();
-    for (;;) {
-        long result = registers[REG_RAX] = call_perform(registers[ENTRY_NUMBER], registers);
-        struct thread *self = thread_self;
-        if (unlikely(!self))
-            return false; /* This is the child of a fork. */
-        if (unlikely(load_relaxed(&entry_attention)))
-            attend();
-        if (unlikely(thread_has_signal(self))) {
-            entry_attention = 1;
-            return false;
-        }
-        mask_unsave(self);
-        if (likely(!was_interrupted(result))) {
-            runtime_leave();
-            return true;
-        }
+    long result = registers[REG_RAX] = call_perform(registers[ENTRY_NUMBER], registers);
+    struct thread *self = thread_self;
+    if (unlikely(!self))
+        return false; /* This is the child of a fork. */
+    if (unlikely(load_relaxed(&entry_attention)))
+        attend();
+    if (unlikely(thread_has_signal(self) || was_interrupted(result))) {
+        entry_attention = 1;
+        return false;
     }
+    mask_unsave(self);
+    runtime_leave();
+    return true;
 }
 
 static void deliver(struct action action, siginfo_t *info, ucontext_t *context)
@@ -193,6 +189,21 @@ static void call_settle(greg_t *registers, long number, const struct action *han
     }
 }
 
+/* Returns whether making the call again would lose the time or the bytes that it has got through.
+ */
+static bool call_has_rest(const struct sys_call *call, long result)
+{
+    return was_interrupted(result)
+               ? resume_has_deadline(call)
+               : thread_has_signal(thread_self) && resume_has_bytes(call, result);
+}
+
+/* No call that is resumed looks at the program's registers. */
+static long rest_make(const struct sys_call *call)
+{
+    return thread_self ? call_dispatch(&(struct program_call){*call, NULL}) : sys_make(call);
+}
+
 __attribute__((noreturn)) static frame_fn deliver_and_leave;
 
 /* Goes back to the program, by way of its handlers. `number` is the call that has just been made.
@@ -201,7 +212,11 @@ __attribute__((noreturn)) static void leave(int number, siginfo_t *unused, void 
 {
     (void)unused;
     ucontext_t *context = frame;
+    greg_t *registers = context->uc_mcontext.gregs;
+    const struct sys_call call = call_in(number, registers);
+    bool has_rest = false;
     while (thread_self) {
+        has_rest = has_rest || (number != NO_CALL && call_has_rest(&call, registers[REG_RAX]));
         signals_answer_summons();
         attend();
         siginfo_t info;
@@ -211,9 +226,10 @@ __attribute__((noreturn)) static void leave(int number, siginfo_t *unused, void 
             action_take_default(info.si_signo, &info);
             continue;
         }
-        call_settle(context->uc_mcontext.gregs, number, signalled ? &action : NULL);
-        number = NO_CALL;
         if (signalled) {
+            call_settle(registers, number, &action);
+            number = NO_CALL;
+            has_rest = false;
             char *top = handler_stack(&action, context);
             action_due = action;
             if (!frame_is_at(context, top))
@@ -224,15 +240,22 @@ __attribute__((noreturn)) static void leave(int number, siginfo_t *unused, void 
         mask_unsave(thread_self);
         if (thread_has_signal(thread_self))
             continue;
-        if (likely(!dissolve_is_due()) || !carrier_self->bound) {
+        if (unlikely(dissolve_is_due()) && carrier_self->bound) {
+            dissolve_join(start_after_dissolving);
+        } else if (unlikely(has_rest)) {
+            registers[REG_RAX] = resume(&call, registers[REG_RAX], rest_make);
+            has_rest = false;
+        } else {
             runtime_leave();
             break;
         }
-        dissolve_join(start_after_dissolving);
     }
-    greg_t *at = &context->uc_mcontext.gregs[REG_RIP];
+    if (unlikely(has_rest))
+        registers[REG_RAX] = resume(&call, registers[REG_RAX], rest_make);
+    else
+        call_settle(registers, number, NULL);
     if (unlikely(!thread_self))
-        *at = patch_kept_address(*at);
+        registers[REG_RIP] = patch_kept_address(registers[REG_RIP]);
     frame_resume(context, thread_self != NULL);
 }
 

@@ -11,8 +11,8 @@ signal_set signalfd_signals, monitor_mask;
 struct pending process_pending;
 
 /* A thread's wait has been cut short for each of these signals of the process. If another took one,
- * that thread's call would start again with its whole timeout. threads.lock guards the set, which is the
- * union of every thread's `reserved`. */
+ * that thread's call would start again with its whole timeout. threads.lock guards the set, which
+ * is the union of every thread's `reserved`. */
 static signal_set reserved;
 /* A timer has put these in process_pending. The monitor blocks them until they have been taken, so
  * that the kernel holds a fast timer back and counts its overruns. threads.lock guards the set. */
@@ -142,9 +142,9 @@ static bool is_waiting(const struct thread *thread)
                         !load_relaxed(&TLS_OF(thread->tls, entry_outside)));
 }
 
-/* Tells `thread`, which may be NULL, of the process's pending signal `bit`. A thread that is running
- * gets no reservation: the kernel may be slow to give it a CPU, and any other that unblocks the
- * signal meanwhile must take it. This releases threads.lock. */
+/* Tells `thread`, which may be NULL, of the process's pending signal `bit`. A thread that is
+ * running gets no reservation: the kernel may be slow to give it a CPU, and any other that unblocks
+ * the signal meanwhile must take it. This releases threads.lock. */
 static void interrupt_for_process(struct thread *thread, signal_set bit)
 {
     if (thread && !(reserved & bit) && is_waiting(thread)) {

@@ -178,8 +178,6 @@ static void turmoil(void)
 
 TEST(threads_that_do_everything_at_random_all_finish)
 {
-    /* Under corun on an overloaded machine this has failed to finish, for a cause not yet known. */
-    skip_unless(getenv("TEST_SEED"), "a TEST_SEED");
     rounds_run(9, turmoil);
 }
 
