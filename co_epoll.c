@@ -7,6 +7,11 @@
 #include "core/wait.h"
 #include "fd/registry.h"
 
+#include <string.h>
+
+/* Among more, others are likely to be ready too, and one look finds them all. */
+enum { FEW_DESCRIPTORS = 4 };
+
 stCoEpoll_t *co_get_epoll_ct(void)
 {
     return (stCoEpoll_t *)env_get();
@@ -242,7 +247,7 @@ int fds_wait(env_t *env, const struct pollfd *fds, size_t count, const char *wha
     if (!waiters)
         return ENOMEM;
     if (host_move_to_loop()) {
-        *waiters = (struct waiter){0};
+        memset(waiters, 0, count * sizeof *waiters);
         return 0;
     }
     int64_t until = deadline;
@@ -269,36 +274,47 @@ int fds_wait(env_t *env, const struct pollfd *fds, size_t count, const char *wha
     return retry_result(co, error, until != deadline);
 }
 
-/* Returns true only if the first look would surely find nothing. */
-static bool all_drained(env_t *env, const struct pollfd *fds, size_t count)
+bool fds_are_drained(env_t *env, const struct pollfd *fds, size_t count)
 {
-    struct fd_entry *entry = count == 1 && fds && fds->events == POLLIN ? fd_find(fds->fd) : NULL;
-    return entry && fd_is_exclusive(entry) && !load_relaxed(&env->current->alerts) &&
-           registry_is_drained(env, fds->fd, entry);
+    for (size_t i = 0; fds && i < count; i++) {
+        const struct fd_entry *entry = fd_find(fds[i].fd);
+        if (fds[i].events & ~(POLLIN | POLLPRI | POLLRDHUP) || !entry || !fd_is_exclusive(entry) ||
+            !registry_is_drained(env, fds[i].fd, entry))
+            return false;
+    }
+    return fds && !load_relaxed(&env->current->alerts);
 }
 
-/* Takes poll's answer from the event that ended fds_wait on one descriptor. The event may be stale
- * by now, so it will not do with hooks off, where a read would block. */
-static bool revents_from_event(const routine_t *co, struct pollfd *fd)
+bool fds_answer_from_event(const routine_t *co, struct pollfd *fds, size_t count)
 {
-    /* The registration of a shared file can outlive its number. */
-    const struct fd_entry *entry = fd_find(fd->fd);
-    if (!co->hooks || !entry || !fd_is_exclusive(entry))
+    if (!co->hooks || count > FEW_DESCRIPTORS)
         return false;
-    const struct waiter *waiter = co->wait->scratch;
-    uint32_t heard = (uint32_t)(uintptr_t)waiter->data >> REGISTRY_HEARD_SHIFT;
-    fd->revents = (short)(heard & (events_of(fd) | POLLERR | POLLHUP));
-    return fd->revents;
+    const struct waiter *waiters = co->wait->scratch;
+    bool answered = false;
+    for (size_t i = 0; i < count; i++) {
+        /* The registration of a shared file can outlive its number. */
+        const struct fd_entry *entry = fd_find(fds[i].fd);
+        uint32_t heard = entry && fd_is_exclusive(entry) ? (uint32_t)(uintptr_t)waiters[i].data : 0;
+        fds[i].revents =
+            (short)(heard >> REGISTRY_HEARD_SHIFT & (events_of(&fds[i]) | POLLERR | POLLHUP));
+        answered |= fds[i].revents != 0;
+        /* A descriptor that is named twice is ready twice. */
+        for (size_t j = 0; j < i; j++)
+            if (fds[j].fd == fds[i].fd)
+                return false;
+    }
+    return answered;
 }
 
 long fds_poll(env_t *env, struct pollfd *fds, size_t count, int64_t deadline)
 {
     routine_t *co = env->current;
-    long ready = deadline != AT_ONCE && all_drained(env, fds, count) ? 0 : fds_poll_now(fds, count);
+    long ready =
+        deadline != AT_ONCE && fds_are_drained(env, fds, count) ? 0 : fds_poll_now(fds, count);
     while (!ready && deadline != AT_ONCE) {
         size_t closed = 0;
         int error = fds_wait(co->env, fds, count, "poll", deadline, &closed);
-        if (!error && count == 1 && revents_from_event(co, fds))
+        if (!error && fds_answer_from_event(co, fds, count))
             return 1;
         ready = count ? fds_poll_now(fds, count) : 0;
         if (error == EBADF && ready >= 0) {

@@ -74,6 +74,14 @@ bool fd_was_closed(int fd, const struct waiter *waiter);
 int fds_wait(env_t *env, const struct pollfd *fds, size_t count, const char *what, int64_t deadline,
              size_t *closed);
 
+/* Returns true only if a look would surely find nothing. */
+bool fds_are_drained(env_t *env, const struct pollfd *fds, size_t count);
+
+/* Sets every `revents` from the event that has just ended fds_wait, and returns true if that makes
+ * one descriptor ready. The event may be stale by now, so it will not do with hooks off, where a
+ * read would block. */
+bool fds_answer_from_event(const routine_t *co, struct pollfd *fds, size_t count);
+
 /* This is a poll(2) that parks. Returns the count or -errno. */
 long fds_poll(env_t *env, struct pollfd *fds, size_t count, int64_t deadline);
 

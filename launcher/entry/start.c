@@ -3,7 +3,7 @@
 #include "base/annotate.h"
 #include "base/log.h"
 #include "core/env.h"
-#include "fd/fd.h"
+#include "fd/registry.h"
 #include "launcher/entry/entry.h"
 #include "launcher/entry/messages.h"
 #include "launcher/entry/native.h"
@@ -125,6 +125,7 @@ static void activate(void)
     patch_prepare(entry_trampoline);
     protection_keys_detect();
     env_host = &launcher_host;
+    registry_sees_every_close = true;
     obstacle = adopt(mask, alternate_stack);
     if (obstacle) {
         env_host = NULL;

@@ -1,5 +1,6 @@
 #include "launcher/process/owner.h"
 
+#include "fd/registry.h"
 #include "io/io.h"
 #include "launcher/loop/bind.h"
 #include "launcher/signal/calls.h"
@@ -16,8 +17,10 @@ long owning_call(struct sys_call *call)
     return error ? error : io_call(call);
 }
 
+/* A ring can close descriptors. */
 long io_uring_enter_call(struct sys_call *call)
 {
+    store_relaxed(&registry_sees_every_close, false);
     long error = thread_require_own(BIND_OBJECT);
     return error ? error : masked_io_uring_enter(call);
 }

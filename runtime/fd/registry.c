@@ -44,6 +44,8 @@ struct registry {
     struct epoll_set set;
 };
 
+bool registry_sees_every_close;
+
 static struct registry *registry_of(env_t *env)
 {
     return (struct registry *)env->loop.poller;
@@ -357,7 +359,7 @@ bool registry_arm(env_t *env, int fd, struct fd_entry *entry, uint32_t events)
     struct registration *registration = registration_find(env, fd, entry);
     if (unlikely(!registration || events & ~registration->events))
         return registration_add(env, fd, entry, events);
-    if (unlikely(!registration->listed)) {
+    if (!registration->listed && !load_relaxed(&registry_sees_every_close)) {
         struct registry *registry = registry_of(env);
         registration->listed = true;
         registration->heard = false;
@@ -376,6 +378,11 @@ void registry_drop(env_t *env, int fd)
     if (entry && !fd_is_exclusive(entry) && registration_find(env, fd, entry) &&
         !handler_in_vfork_child())
         registration_control(registry_of(env), EPOLL_CTL_DEL, fd);
+}
+
+bool registry_has(env_t *env, int fd, const struct fd_entry *entry)
+{
+    return registration_find(env, fd, entry);
 }
 
 void registry_note_drained(env_t *env, int fd, const struct fd_entry *entry)

@@ -29,7 +29,12 @@ int registry_signal_fd(env_t *env);
 /* Removes the registration of a descriptor that is about to be closed. */
 void registry_drop(env_t *env, int fd);
 
-/* After a short read of a TCP socket, the next would say EAGAIN until an event arrives. */
+/* While a host has this set, no registration is checked for a close that went unseen. */
+extern INTERNAL bool registry_sees_every_close;
+
+bool registry_has(env_t *env, int fd, const struct fd_entry *entry);
+
+/* After EAGAIN, or a short read of a TCP socket, a read would say EAGAIN until an event arrives. */
 void registry_note_drained(env_t *env, int fd, const struct fd_entry *entry);
 bool registry_is_drained(env_t *env, int fd, const struct fd_entry *entry);
 

@@ -48,6 +48,7 @@ struct multiplex {
     signal_set awaited;
     void *data[3];
     int number, capacity;
+    bool is_answered; /* The loop has known the interest's `revents` without a look. */
 };
 
 /* Frees the interest. Returns 0 if the deadline passes. */
@@ -77,6 +78,7 @@ static long multiplex_run(struct multiplex *self, routine_t *co, int64_t deadlin
         size_t closed = 0;
         error = fds_wait(co->env, interest->fds, interest->count + 1, self->what,
                          min_of(until, deadline), &closed);
+        self->is_answered = !error && fds_answer_from_event(co, interest->fds, interest->count);
         if (error == EBADF && closed < interest->count && !fd_calls_outlive_close()) {
             result = -EBADF;
             break;
@@ -151,7 +153,7 @@ static void select_clear(struct multiplex *self)
 static long select_look(struct multiplex *self)
 {
     struct pollfd *fds = self->interest->fds, *end = fds + self->interest->count;
-    long ready = poll_now(fds, end - fds);
+    long ready = self->is_answered ? 1 : poll_now(fds, end - fds);
     if (ready <= 0)
         return ready;
     for (struct pollfd *fd = fds; fd < end; fd++)
@@ -212,7 +214,10 @@ long io_select(int limit, fd_set *readable, fd_set *writable, fd_set *urgent, in
                              .data = {readable, writable, urgent}, .number = select_limit(limit)};
     if (!(self.interest = interest_new(co, select_gather(&self, NULL))))
         return -ENOMEM;
-    self.interest->count = select_gather(&self, self.interest->fds);
+    const struct pollfd *fds = self.interest->fds;
+    size_t count = self.interest->count = select_gather(&self, self.interest->fds);
+    self.is_answered = deadline != AT_ONCE && !mask && !broken_may_be_among(fds, count) &&
+                       fds_are_drained(co->env, fds, count);
     long ready = multiplex_run(&self, co, deadline);
     if (!ready)
         select_clear(&self);

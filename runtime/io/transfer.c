@@ -1,5 +1,6 @@
 /* Each call of the read, write, recv and send families becomes a request for its kind of
  * descriptor. */
+#include "fd/registry.h"
 #include "io/io.h"
 #include "io/request.h"
 
@@ -73,13 +74,22 @@ static NOINLINE long read_any_kind(int fd, void *buffer, size_t size)
     return transfer(fd, &(struct request){{buffer, size}, .direction = IN, .offset = -1});
 }
 
+/* What this learns saves the look of the poll that follows. */
+INLINE long read_at_once(int fd, void *buffer, size_t size, const struct fd_entry *entry)
+{
+    long result = HOST_BRIEFLY(sys(recvfrom, fd, buffer, size, MSG_DONTWAIT));
+    if (result == -EAGAIN || (result > 0 && (size_t)result < size && kind_of(entry) == KIND_TCP))
+        registry_note_drained(env_peek(), fd, entry);
+    return result;
+}
+
 long io_read(int fd, void *buffer, size_t size)
 {
     struct fd_entry *entry =
         size && !load_relaxed(&low_water_in_use) ? socket_entry_fast(fd) : NULL;
     if (entry && !is_surely_nonblocking(entry))
         return socket_read(fd, buffer, size, entry, read_any_kind);
-    long result = entry ? HOST_BRIEFLY(sys(recvfrom, fd, buffer, size, MSG_DONTWAIT)) : WRONG_KIND;
+    long result = entry ? read_at_once(fd, buffer, size, entry) : WRONG_KIND;
     return likely(result != WRONG_KIND) ? result : read_any_kind(fd, buffer, size);
 }
 
@@ -129,7 +139,11 @@ bool io_call_directly(struct sys_call *call)
     if (number == SYS_read && !arg[2])
         return false;
     const struct fd_entry *entry = fd_find((int)arg[0]);
-    if (!entry || !is_surely_nonblocking(entry) || !socket_entry_fast((int)arg[0]))
+    if (!entry || !is_surely_nonblocking(entry))
+        return false;
+    /* The loop has a use for the result of a read if it waits for the socket. */
+    bool reads = number == SYS_read || number == SYS_recvfrom;
+    if ((reads && registry_has(env_peek(), (int)arg[0], entry)) || !socket_entry_fast((int)arg[0]))
         return false;
     /* These two take a shorter way through the kernel. */
     if (unadorned)
@@ -162,10 +176,12 @@ long io_writev(int fd, const struct iovec *vector, int count, off_t offset, int 
 long io_recvfrom(int fd, void *buffer, size_t size, int flags, struct sockaddr *from,
                  socklen_t *length)
 {
-    struct fd_entry *entry =
-        !flags && !from && !load_relaxed(&low_water_in_use) ? socket_entry_fast(fd) : NULL;
+    struct fd_entry *entry = !(flags & ~MSG_DONTWAIT) && !from && !load_relaxed(&low_water_in_use)
+                                 ? socket_entry_fast(fd)
+                                 : NULL;
     if (likely(entry))
-        return socket_read(fd, buffer, size, entry, NULL);
+        return flags || is_surely_nonblocking(entry) ? read_at_once(fd, buffer, size, entry)
+                                                     : socket_read(fd, buffer, size, entry, NULL);
     return socket_call(fd, &(struct request){{buffer, size},
                                              .flags = flags,
                                              .direction = IN,
