@@ -11,7 +11,7 @@ BENCH_PROGRAMS := $(addprefix $(BENCH)/,ours ours_shared ours_cxx native boost s
 BENCH_BUILD_PACKAGES = g++ libboost-context-dev libboost-fiber-dev libst-dev libhiredis-dev \
 	$(if $(shell command -v $(GO)),,golang-go)
 BENCH_RUN_PACKAGES := python3 redis-server redis-tools nginx-light apache2-bin memcached wrk pigz \
-	mariadb-server sysbench
+	mariadb-server sysbench stunnel4 openssl default-jdk-headless
 
 .PHONY: bench bench-build bench-programs $(BENCH)/goroutines
 # Through the environment, so that neither make nor the shell reads the regular expression.

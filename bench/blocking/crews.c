@@ -3,13 +3,16 @@
 #include "bench/blocking/flow.h"
 #include "bench/harness.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <netdb.h>
 #include <pthread.h>
 #include <sched.h>
+#include <signal.h>
 #include <spawn.h>
 #include <stdlib.h>
 #include <sys/file.h>
+#include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/timerfd.h>
@@ -60,6 +63,63 @@ static void spawn_and_wait(void)
     int status;
     REQUIRE(posix_spawn(&child, "/bin/true", NULL, NULL, (char *[]){"true", NULL}, NULL) == 0);
     REQUIRE(waitpid(child, &status, 0) == child && status == 0);
+}
+
+static void *do_nothing(void *unused)
+{
+    return unused;
+}
+
+static void fork_and_start_thread(void)
+{
+    int status;
+    pthread_t thread;
+    pid_t child = fork();
+    if (!child)
+        _exit(pthread_create(&thread, NULL, do_nothing, NULL) || pthread_join(thread, NULL));
+    REQUIRE(waitpid(child, &status, 0) == child && status == 0);
+}
+
+static void list_folder(void)
+{
+    DIR *folder = opendir("/etc");
+    int count = 0;
+    while (folder && readdir(folder))
+        count++;
+    REQUIRE(count > 2 && closedir(folder) == 0);
+}
+
+static void sleep_briefly(void)
+{
+    REQUIRE(usleep(100) == 0);
+}
+
+/* Daemons block most signals in their threads, and let some in for a moment. */
+static void admit_signal(void)
+{
+    sigset_t set;
+    REQUIRE(sigemptyset(&set) == 0 && sigaddset(&set, SIGUSR1) == 0);
+    REQUIRE(!pthread_sigmask(SIG_UNBLOCK, &set, NULL) && !pthread_sigmask(SIG_BLOCK, &set, NULL));
+}
+
+static void on_signal(int number)
+{
+    (void)number;
+}
+
+static void prepare_signal(void)
+{
+    REQUIRE(signal(SIGUSR1, on_signal) != SIG_ERR);
+    admit_signal();
+}
+
+static void send_file(void)
+{
+    char text[4096];
+    int ends[2], fd = open("/etc/passwd", O_RDONLY);
+    REQUIRE(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+    REQUIRE(sendfile(ends[0], fd, NULL, sizeof text) > 0 && read(ends[1], text, sizeof text) > 0);
+    REQUIRE(close(fd) == 0 && close(ends[0]) == 0 && close(ends[1]) == 0);
 }
 
 static void await_timerfd(void)
@@ -186,9 +246,14 @@ CREW_CASE(stat_file)
 CREW_CASE(lock_file)
 CREW_CASE(look_up_localhost)
 CREW_CASE(spawn_and_wait)
+CREW_CASE(fork_and_start_thread)
+CREW_CASE(list_folder)
+CREW_CASE(sleep_briefly)
+CREW_CASE(send_file)
 CREW_CASE(await_timerfd)
 CREW_CASE(yield_under_mutex)
 CREW_CASE(yield_under_rwlock)
+PREPARED_CREW_CASE(admit_signal, prepare_signal())
 PREPARED_CREW_CASE(read_direct, prepare_direct_file())
 PREPARED_CREW_CASE(append_and_sync, prepare_log())
 PREPARED_CREW_CASE(accept_shared, prepare_listener())

@@ -4,11 +4,14 @@
 #include "bench/harness.h"
 
 #include <fcntl.h>
+#include <mqueue.h>
 #include <netinet/in.h>
+#include <pty.h>
 #include <semaphore.h>
 #include <stdio.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/mman.h>
 #include <sys/select.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -17,7 +20,7 @@
 struct end {
     int in, out, epoll;
     FILE *reader, *writer;
-    sem_t arrived;
+    sem_t *arrived;
     long mailbox;
     struct end *peer;
     flow_t flow;
@@ -91,9 +94,48 @@ static void open_eventfds(struct end *first, struct end *second)
     second->out = first->in = eventfd(0, 0);
 }
 
+static void open_terminal(struct end *first, struct end *second)
+{
+    struct termios raw = {0};
+    cfmakeraw(&raw);
+    REQUIRE(openpty(&first->in, &second->in, NULL, &raw, NULL) == 0);
+    first->out = first->in;
+    second->out = second->in;
+}
+
+static int queue_new(void)
+{
+    char name[32];
+    REQUIRE(snprintf(name, sizeof name, "/corun-bench-%d", getpid()) > 0);
+    struct mq_attr one_number = {.mq_maxmsg = 1, .mq_msgsize = sizeof(long)};
+    int queue = mq_open(name, O_RDWR | O_CREAT | O_EXCL, 0600, &one_number);
+    REQUIRE(queue >= 0 && mq_unlink(name) == 0);
+    return queue;
+}
+
+static void open_queues(struct end *first, struct end *second)
+{
+    first->out = second->in = queue_new();
+    second->out = first->in = queue_new();
+}
+
+static void semaphores_new(struct end *first, struct end *second, bool is_shared)
+{
+    first->arrived = mmap(NULL, 2 * sizeof(sem_t), PROT_READ | PROT_WRITE,
+                          MAP_ANONYMOUS | (is_shared ? MAP_SHARED : MAP_PRIVATE), -1, 0);
+    REQUIRE(first->arrived != MAP_FAILED);
+    second->arrived = first->arrived + 1;
+    REQUIRE(!sem_init(first->arrived, is_shared, 0) && !sem_init(second->arrived, is_shared, 0));
+}
+
 static void open_semaphores(struct end *first, struct end *second)
 {
-    REQUIRE(sem_init(&first->arrived, 0, 0) == 0 && sem_init(&second->arrived, 0, 0) == 0);
+    semaphores_new(first, second, false);
+}
+
+static void open_shared_semaphores(struct end *first, struct end *second)
+{
+    semaphores_new(first, second, true);
 }
 
 static void send_plain(struct end *end, long number)
@@ -157,13 +199,31 @@ static long receive_by_stdio(struct end *end)
 static void send_by_semaphore(struct end *end, long number)
 {
     end->peer->mailbox = number;
-    REQUIRE(sem_post(&end->peer->arrived) == 0);
+    REQUIRE(sem_post(end->peer->arrived) == 0);
 }
 
 static long receive_by_semaphore(struct end *end)
 {
-    REQUIRE(sem_wait(&end->arrived) == 0);
+    REQUIRE(sem_wait(end->arrived) == 0);
     return end->mailbox;
+}
+
+static long receive_by_deadline(struct end *end)
+{
+    REQUIRE(sem_timedwait(end->arrived, &(struct timespec){.tv_sec = time(NULL) + 60}) == 0);
+    return end->mailbox;
+}
+
+static void send_by_queue(struct end *end, long number)
+{
+    REQUIRE(mq_send(end->out, (char *)&number, sizeof number, 0) == 0);
+}
+
+static long receive_by_queue(struct end *end)
+{
+    long number;
+    REQUIRE(mq_receive(end->in, (char *)&number, sizeof number, NULL) == sizeof number);
+    return number;
 }
 
 static void *play(void *argument)
@@ -219,3 +279,7 @@ PAIRS_CASE(select_pairs, open_unix, send_plain, receive_after_select)
 PAIRS_CASE(epoll_pairs, open_unix, send_plain, receive_after_epoll)
 PAIRS_CASE(stdio_pairs, open_unix, send_by_stdio, receive_by_stdio)
 PAIRS_CASE(semaphore_pairs, open_semaphores, send_by_semaphore, receive_by_semaphore)
+PAIRS_CASE(timed_pairs, open_semaphores, send_by_semaphore, receive_by_deadline)
+PAIRS_CASE(shared_semaphore_pairs, open_shared_semaphores, send_by_semaphore, receive_by_semaphore)
+PAIRS_CASE(terminal_pairs, open_terminal, send_plain, receive_plain)
+PAIRS_CASE(queue_pairs, open_queues, send_by_queue, receive_by_queue)

@@ -1,21 +1,23 @@
 #!/bin/sh
-# Usage: stunnel.sh PORT [LAUNCHER]
-# Starts nginx on the last CPU, and becomes a TLS proxy for it.
+# Usage: stunnel.sh PORT ECHO_PROGRAM LAUNCHER
+# Becomes a stunnel that takes plain connections and passes them on in TLS. Their far end, a second
+# stunnel and an echo server, runs on the last CPU.
 set -eu
-folder=$(dirname "$0")
-port=$1 launcher=${2:-env}
-sed -i "s|listen .*;|listen unix:$folder/socket backlog=4096;|" "$folder/nginx.conf"
-taskset -c "$(($(nproc --all) - 1))" nginx -e stderr -p "$folder" -c "$folder/nginx.conf" &
-openssl req -x509 -nodes -newkey ed25519 -subj /CN=bench -keyout "$folder/key.pem" \
-    -out "$folder/certificate.pem" 2>/dev/null
-cat >"$folder/stunnel.conf" <<END
-foreground = yes
-syslog = no
-debug = err
-[page]
-accept = 127.0.0.1:$port
-connect = $folder/socket
-key = $folder/key.pem
-cert = $folder/certificate.pem
-END
-exec "$launcher" stunnel4 "$folder/stunnel.conf"
+cd "$(dirname "$0")"
+port=$1 echo_program=$2 launcher=$3
+openssl req -x509 -nodes -newkey ed25519 -subj /CN=bench -keyout key.pem -out certificate.pem \
+    2>/dev/null
+
+# Usage: configure NAME LINE...
+configure() {
+    name=$1
+    shift
+    printf '%s\n' 'foreground = yes' 'syslog = no' 'debug = err' '[echo]' "$@" >"$name.conf"
+}
+configure far "accept = 127.0.0.2:$port" "connect = 127.0.0.1:$((port ^ 1))" 'key = key.pem' \
+    'cert = certificate.pem'
+configure near "accept = 127.0.0.1:$port" "connect = 127.0.0.2:$port" 'client = yes'
+last=$(($(nproc --all) - 1))
+taskset -c $last "$echo_program" epoll_echo $((port ^ 1)) &
+taskset -c $last stunnel4 far.conf &
+exec "$launcher" stunnel4 near.conf

@@ -17,9 +17,11 @@ def shown(part: str, name: str) -> Row:
 PAGE: Table = {
     "Stock programs under `corun`, CPU time a request": [
         shown("Thread-per-connection echo", "Thread-per-connection echo, 1,000 connections"),
-        shown("Apache", "Apache (worker MPM), 1,000 connections"),
-        shown("connections, against kernel threads", "MariaDB point queries, 1,000 connections"),
-        shown("against its thread pool", "The same"),
+        shown("each of 1,000 connections, CPU", "Java echo server, 1,000 connections"),
+        shown("stunnel, 1,000 connections, CPU", "stunnel, 1,000 connections"),
+        shown("MPM), 1,000 connections, CPU", "Apache (worker MPM), 1,000 connections"),
+        shown("MariaDB, 1,000 connections, CPU", "MariaDB point queries, 1,000 connections"),
+        shown("its thread pool, CPU", "The same"),
         shown("memcached", "memcached, 4 threads"),
         shown("pigz", "pigz on two cores (elapsed time)"),
     ],

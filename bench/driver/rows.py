@@ -18,6 +18,8 @@ REDIS = "redis-server --port {port} --bind 127.0.0.1 --dir {dir} --save ''"
 NGINX = "nginx -e stderr -p {dir} -c {dir}/nginx.conf"
 APACHE = "apache2 -X -d {dir} -f {dir}/apache.conf"
 MARIADB = "sh {dir}/mariadb.sh {port}"
+STUNNEL = "sh {dir}/stunnel.sh {port} native"
+JAVA = "java {dir}/Echo.java {port}"
 MEMCACHED = "memcached -l 127.0.0.1 -p {port} -U 0 -u nobody -t 4"
 
 
@@ -124,10 +126,15 @@ def blocking_rows(name: str, case: str, tasks: float = 0.95, threads: float = 0.
     ]
 
 
-def mariadb_row(peer_name: str, thread_handling: str, goal: Ratio) -> Row:
-    return Row(f"MariaDB, 1,000 connections, against {peer_name}", "cpu_ns",
-               Sysbench(f"{MARIADB} one-thread-per-connection corun"),
-               Peer(peer_name, Sysbench(f"{MARIADB} {thread_handling}")), goal)
+def daemon_rows(name: str, ours: Loaded, theirs: Peer, goal: Ratio = Ratio(1.2)) -> list[Row]:
+    row = Row(f"{name}, CPU per request", "cpu_ns", ours, theirs, goal)
+    if isinstance(ours, Served):
+        row = in_turns(row)
+    return [row, replace(row, name=f"{name}, p99 latency", figure="p99_ns", goal=LEVEL)]
+
+
+def mariadb(thread_handling: str = "one-thread-per-connection", launcher: str = "") -> Sysbench:
+    return Sysbench(f"{MARIADB} {thread_handling} {launcher}")
 
 
 def hook_rows(name: str, case: str) -> list[Row]:
@@ -168,10 +175,16 @@ TABLE: Table = {
         in_turns(launcher_row("Redis under redis-benchmark, CPU per request", "cpu_ns",
                               RedisBenchmark(REDIS), LEVEL)),
         launcher_row("nginx under wrk, CPU per request", "cpu_ns", Wrk(NGINX), LEVEL),
-        launcher_row("Apache (worker MPM), 1,000 connections, CPU per request", "cpu_ns",
-                     Wrk(APACHE, 1000), Ratio(1.2)),
-        mariadb_row(KERNEL, "one-thread-per-connection", Ratio(1.2)),
-        mariadb_row("its thread pool", "pool-of-threads", LEVEL),
+        *daemon_rows("Apache (worker MPM), 1,000 connections", Wrk(f"corun {APACHE}", 1000),
+                     Peer(KERNEL, Wrk(APACHE, 1000))),
+        *daemon_rows("MariaDB, 1,000 connections", mariadb(launcher="corun"),
+                     Peer(KERNEL, mariadb())),
+        *daemon_rows("MariaDB against its thread pool", mariadb(launcher="corun"),
+                     Peer("its thread pool", mariadb("pool-of-threads")), LEVEL),
+        *daemon_rows("stunnel, 1,000 connections", echo(f"{STUNNEL} corun", 1000),
+                     Peer(KERNEL, echo(f"{STUNNEL} env", 1000))),
+        *daemon_rows("Java, a thread for each of 1,000 connections", echo(f"corun {JAVA}", 1000),
+                     Peer(KERNEL, echo(JAVA, 1000))),
         in_turns(launcher_row("memcached, CPU per set + get", "cpu_ns",
                               Served(MEMCACHED, "native load_memcached {port} {pid} 50"), LEVEL)),
         Row("Start-up and exit of `true`", "ns", Program("native command -- corun true"),
@@ -191,8 +204,8 @@ TABLE: Table = {
         *blocking_rows("Pipe round trip", "pipe_pairs 32"),
         *blocking_rows("FIFO round trip", "fifo_pairs 32", 1.5, 1.5),
         *blocking_rows("`O_DIRECT` read of 4 KiB", "read_direct 128", 3, 3),
-        *blocking_rows("Append and `fdatasync`", "append_and_sync 64"),
-        *blocking_rows("Connect and accept on a shared listener", "accept_shared 64"),
+        *blocking_rows("Append and `fdatasync`", "append_and_sync 64", 1.5, 1.5),
+        *blocking_rows("Connect and accept on a shared listener", "accept_shared 64", 1.2, 1.2),
         *blocking_rows("Semaphore round trip", "semaphore_pairs 32"),
         *blocking_rows("Barrier", "meet_at_barrier 64", 20, 20),
         *blocking_rows("Yield under a mutex", "yield_under_mutex 64"),
@@ -203,6 +216,15 @@ TABLE: Table = {
         *blocking_rows("Open, `flock` and close", "lock_file 64"),
         *blocking_rows("`getaddrinfo` from /etc/hosts", "look_up_localhost 64"),
         *blocking_rows("`posix_spawn` and wait", "spawn_and_wait 64"),
+        *blocking_rows("`fork`, then a first thread", "fork_and_start_thread 1", threads=0.8),
+        *blocking_rows("Semaphore round trip with a deadline", "timed_pairs 32"),
+        *blocking_rows("Process-shared semaphore round trip", "shared_semaphore_pairs 32"),
+        *blocking_rows("Terminal round trip", "terminal_pairs 32"),
+        *blocking_rows("Message queue round trip", "queue_pairs 32"),
+        *blocking_rows("Sleep of 100 µs", "sleep_briefly 64"),
+        *blocking_rows("List a folder", "list_folder 64"),
+        *blocking_rows("`sendfile` to a new socket", "send_file 64"),
+        *blocking_rows("Unblock and block a signal", "admit_signal 64"),
     ],
     "Workers": [
         Row("CPU-bound work, 2 workers", "ns", Program("ours compute 2 100", 2),

@@ -129,32 +129,27 @@ class Served(Loaded):
         return machine.figures(server.fill(self.client), (1,))
 
 
-class Daemon(Loaded):
-    """The load is a stock tool, which runs once to warm the server up and once to measure it."""
-
-    @abstractmethod
-    def load(self, machine: Machine, server: Server) -> int:
-        """Returns the number of requests that were served correctly."""
-
-    def sample(self, machine: Machine, server: Server) -> Figures:
-        self.load(machine, server)
-        before = server.cpu_ns()
-        requests = self.load(machine, server)
-        return {"cpu_ns": (server.cpu_ns() - before) / requests}
-
-
 @dataclass(frozen=True)
-class Wrk(Daemon):
+class Wrk(Loaded):
+    """The second of two runs is measured."""
+
     connections: int = 50
 
-    def load(self, machine: Machine, server: Server) -> int:
-        command = f"wrk -t 1 -c {self.connections} -d 1 http://127.0.0.1:{server.port}/page.txt"
-        report = machine.run(command, (1,)).decode()
+    def sample(self, machine: Machine, server: Server) -> Figures:
+        command = (f"wrk -t 1 -c {self.connections} --timeout 10 --latency "
+                   f"http://127.0.0.1:{server.port}/page.txt -d")
+        machine.run(f"{command} 1", (1,))
+        before = server.cpu_ns()
+        report = machine.run(f"{command} {1 if machine.quick else 2}", (1,)).decode()
+        cost = server.cpu_ns() - before
         if errors := re.search(r"Non-2xx.*|Socket errors.*", report):
             raise Failure(f"wrk: {errors[0]}")
-        if requests := re.search(r"\b([1-9]\d*) requests in", report):
-            return int(requests[1])
-        raise Failure("wrk: no request was answered")
+        requests = re.search(r"\b([1-9]\d*) requests in", report)
+        tail = re.search(r"99% +([\d.]+)(us|ms|s)", report)
+        if not requests or not tail:
+            raise Failure("wrk: no request was answered")
+        return {"cpu_ns": cost / int(requests[1]),
+                "p99_ns": float(tail[1]) * {"us": 1e3, "ms": 1e6, "s": 1e9}[tail[2]]}
 
 
 class Sysbench(Loaded):
@@ -167,19 +162,24 @@ class Sysbench(Loaded):
         queries, costs = machine.scale(60_000), []
         for events in 1, 1, queries:
             before = server.cpu_ns()
-            sizes = f"--threads={machine.scale(1000)} --events={events}"
+            sizes = f"--threads={machine.scale(1000)} --events={events} --percentile=99"
             report = machine.run(f"{tool} {sizes} run", (1,)).decode()
             costs.append(server.cpu_ns() - before)
             if not re.search(rf"read: +{events}\n", report):
                 raise Failure(f"sysbench did not make {events} queries")
-        return {"cpu_ns": (costs[2] - costs[1]) / queries}
+        tail = re.findall(r"99th percentile: +([\d.]+)", report)
+        return {"cpu_ns": (costs[2] - costs[1]) / queries, "p99_ns": float(tail[0]) * 1e6}
 
 
-class RedisBenchmark(Daemon):
-    def load(self, machine: Machine, server: Server) -> int:
+class RedisBenchmark(Loaded):
+    """The second of two runs is measured."""
+
+    def sample(self, machine: Machine, server: Server) -> Figures:
         requests = machine.scale(8_000 if machine.brief else 50_000)
-        machine.run(f"redis-benchmark -p {server.port} -c 50 -n {requests} incr counter", (1,))
-        counted = machine.run(f"redis-cli -p {server.port} getset counter 0", (1,)).strip()
-        if not counted.isdigit() or int(counted) < requests:
-            raise Failure(f"Redis counted {counted.decode()} of {requests} requests")
-        return int(counted)
+        for _ in range(2):
+            before = server.cpu_ns()
+            machine.run(f"redis-benchmark -p {server.port} -c 50 -n {requests} incr counter", (1,))
+            counted = machine.run(f"redis-cli -p {server.port} getset counter 0", (1,)).strip()
+            if not counted.isdigit() or int(counted) < requests:
+                raise Failure(f"Redis counted {counted.decode()} of {requests} requests")
+        return {"cpu_ns": (server.cpu_ns() - before) / int(counted)}
