@@ -2,8 +2,9 @@
 
 #include "bench/harness.h"
 
-#include <netinet/in.h>
+#include <arpa/inet.h>
 #include <netinet/tcp.h>
+#include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
@@ -27,6 +28,8 @@ int net_listen(int port)
 {
     struct sockaddr_in address;
     int fd = open_socket(port, &address);
+    const char *other = getenv("BENCH_ADDRESS");
+    REQUIRE(!other || inet_aton(other, &address.sin_addr));
     turn_on(fd, SOL_SOCKET, SO_REUSEADDR);
     REQUIRE(bind(fd, (struct sockaddr *)&address, sizeof address) == 0);
     REQUIRE(listen(fd, SOMAXCONN) == 0);

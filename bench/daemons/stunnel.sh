@@ -14,10 +14,10 @@ configure() {
     shift
     printf '%s\n' 'foreground = yes' 'syslog = no' 'debug = err' '[echo]' "$@" >"$name.conf"
 }
-configure far "accept = 127.0.0.2:$port" "connect = 127.0.0.1:$((port ^ 1))" 'key = key.pem' \
+configure far "accept = 127.0.0.2:$port" "connect = 127.0.0.3:$port" 'key = key.pem' \
     'cert = certificate.pem'
 configure near "accept = 127.0.0.1:$port" "connect = 127.0.0.2:$port" 'client = yes'
 last=$(($(nproc --all) - 1))
-taskset -c $last "$echo_program" epoll_echo $((port ^ 1)) &
+BENCH_ADDRESS=127.0.0.3 taskset -c $last "$echo_program" epoll_echo "$port" &
 taskset -c $last stunnel4 far.conf &
 exec "$launcher" stunnel4 near.conf

@@ -32,8 +32,8 @@ static bool is_caught(int number)
 static void action_install(int number)
 {
     struct action action = actions[number];
-    signal_set others = handled & ~SIGNAL_BIT(number);
-    store_relaxed(&handled, others | (action_has_handler(&action) ? SIGNAL_BIT(number) : 0));
+    bool stays = action_has_handler(&action) && !(action.flags & SA_RESETHAND);
+    store_relaxed(&handled, (handled & ~SIGNAL_BIT(number)) | (stays ? SIGNAL_BIT(number) : 0));
     if (is_caught(number)) {
         /* Our handler of these is left without sigreturn, so it must not change the mask. */
         bool direct = SIGNAL_BIT(number) & FAULT_SIGNALS || number == SIGNAL_POKE;

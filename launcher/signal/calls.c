@@ -25,6 +25,9 @@ long sigaction_call(struct sys_call *call)
     if (!probe_optional(action, old, sizeof *old))
         return -EFAULT;
     struct action wanted = action ? *action : (struct action){0};
+    if (action && actions_handled() & SIGNAL_BIT(number) &&
+        (!action_has_handler(&wanted) || wanted.flags & SA_RESETHAND))
+        signals_keep_in_kernel(SIGNAL_BIT(number));
     spin_take(&threads.lock);
     struct action former = action_peek(number);
     if (action) {
@@ -95,8 +98,10 @@ long sigpending_call(struct sys_call *call)
 long signalfd_call(struct sys_call *call)
 {
     long fd = io_call(call);
-    if (fd >= 0)
+    if (fd >= 0) {
+        signals_keep_in_kernel(*(const signal_set *)call->arg[1]);
         signals_note_signalfd(*(const signal_set *)call->arg[1]);
+    }
     return fd;
 }
 

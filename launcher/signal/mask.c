@@ -17,6 +17,10 @@ enum { COUNT_BITS = 24 };
  * counts. threads.lock guards it. */
 static signal_set open_counts[COUNT_BITS];
 
+/* The monitor must block these as soon as every thread does, even while they have a handler.
+ * threads.lock guards the set. */
+static signal_set kept_in_kernel;
+
 static void counts_add(signal_set signals)
 {
     for (signal_set *word = open_counts; signals; word++)
@@ -29,7 +33,11 @@ static void counts_subtract(signal_set signals)
         signals &= *word ^= signals;
 }
 
-/* Returns whether the monitor's mask must change. The caller holds threads.lock. */
+/* Returns whether the monitor's mask must change. The caller holds threads.lock.
+ *
+ * Telling the monitor costs as much as twenty changes of a mask, and a thread that blocks a signal
+ * often unblocks it again soon. So one that has a handler stays open until the monitor catches it.
+ */
 static bool mask_count(struct thread *thread, signal_set mask)
 {
     counts_add(thread->counted_mask & ~mask);
@@ -38,7 +46,10 @@ static bool mask_count(struct thread *thread, signal_set mask)
     signal_set open = 0, former = monitor_mask;
     for (int i = 0; i < COUNT_BITS; i++)
         open |= open_counts[i];
-    store_relaxed(&monitor_mask, ~open & ~ALWAYS_OPEN);
+    signal_set may_stay_open =
+        actions_handled() & ~kept_in_kernel & ~load_relaxed(&signalfd_signals) & ~former;
+    blocked_by_all = ~open & ~ALWAYS_OPEN;
+    store_relaxed(&monitor_mask, blocked_by_all & ~may_stay_open);
     return monitor_mask != former;
 }
 
@@ -61,18 +72,39 @@ void signals_catch_up(void)
     carrier_ask_monitor(do_nothing, NULL);
 }
 
+/* Returns false only if each of `signals` that has been sent so far is in our queues or has been
+ * taken. One that has left the kernel's queue has woken the monitor. */
+static bool may_be_on_its_way(signal_set signals)
+{
+    signal_set pending = 0;
+    sys(rt_sigpending, &pending, sizeof pending);
+    return pending & signals || !monitor_is_in_sleep();
+}
+
 static void mask_change(struct thread *self, signal_set mask, signal_set awaited, bool counts)
 {
     spin_take(&threads.lock);
+    signal_set wanted = self->mask & (~mask | awaited) & blocked_by_all & ~monitor_mask;
     signal_set orphaned = route_update(self, mask & ~UNBLOCKABLE, awaited);
     bool bound = carrier_self->bound_to;
     bool changed = counts && mask_count(self, bound ? ~(signal_set)0 : self->mask);
     spin_drop(&threads.lock);
     if (bound && counts)
         mask_refresh(NULL);
-    if (changed)
+    if (changed || (wanted && may_be_on_its_way(wanted)))
         carrier_ask_monitor(mask_refresh, NULL);
     route_again(orphaned);
+}
+
+void signals_keep_in_kernel(signal_set signals)
+{
+    struct thread *self = thread_self;
+    spin_take(&threads.lock);
+    kept_in_kernel |= signals;
+    bool changed = mask_count(self, self->counted_mask);
+    spin_drop(&threads.lock);
+    if (changed)
+        carrier_ask_monitor(mask_refresh, NULL);
 }
 
 void mask_set(signal_set mask)
@@ -86,11 +118,7 @@ void mask_restore(void)
 {
     struct thread *self = thread_self;
     self->mask_is_saved = false;
-    /* The next such call will open the same signals, and until then they can be queued here. */
-    signal_set closing = self->saved_mask & ~self->counted_mask & ~UNBLOCKABLE;
-    bool queued_here = !(closing & ~(actions_handled() & ~load_relaxed(&signalfd_signals)));
-    bool counts = carrier_self->bound_to || !queued_here || self->counted_mask & ~self->saved_mask;
-    mask_change(self, self->saved_mask, 0, counts);
+    mask_set(self->saved_mask);
 }
 
 void signals_bind(void)
@@ -134,6 +162,7 @@ bool signals_adopt(struct thread *first, signal_set mask)
     route_reset();
     memset(open_counts, 0, sizeof open_counts);
     first->mask = mask;
+    monitor_mask = ~(signal_set)0;
     mask_count(first, mask);
     signal_set pending = signals_pending();
     for (signal_set left = pending & ~signalfd_signals; left; left &= left - 1)

@@ -7,7 +7,7 @@
 
 #define FOR_WHOEVER_RUNS (SIGNAL_BIT(SIGPROF) | SIGNAL_BIT(SIGVTALRM))
 
-signal_set signalfd_signals, monitor_mask;
+signal_set signalfd_signals, monitor_mask, blocked_by_all;
 struct pending process_pending;
 
 /* A thread's wait has been cut short for each of these signals of the process. If another took one,
@@ -186,6 +186,9 @@ long signal_send(int id, const siginfo_t *info)
     spin_take(&threads.lock);
     struct thread *thread = id ? thread_find(id) : taker_for(bit);
     bool blocked = !thread || thread->mask & bit;
+    /* The monitor is about to refresh its mask, and the kernel can hold any more of these. */
+    if (carrier_self == load_relaxed(&carrier_monitor))
+        store_relaxed(&monitor_mask, monitor_mask | (bit & blocked_by_all));
     if ((id && (!thread || thread->leaving)) || !number || (!blocked && action_ignores(number))) {
         spin_drop(&threads.lock);
         return id && !thread ? -ESRCH : 0;

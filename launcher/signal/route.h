@@ -6,9 +6,10 @@
 
 #define ALWAYS_OPEN (NEVER_BLOCKED | SIGNAL_BIT(SIGNAL_POKE))
 
-/* threads.lock guards these two. The monitor should block the signals in `monitor_mask`. */
+/* threads.lock guards these. The monitor should block the signals in `monitor_mask`, which are some
+ * or all of those that every thread on a loop blocks. */
 extern INTERNAL struct pending process_pending;
-extern INTERNAL signal_set monitor_mask;
+extern INTERNAL signal_set monitor_mask, blocked_by_all;
 
 /* Forgets the signals of the process from which this one was forked. */
 void route_reset(void);

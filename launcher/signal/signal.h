@@ -1,9 +1,9 @@
 /* Signals as the program sees them: dispositions, and each thread's mask and pending set.
  *
- * The monitor really blocks what every thread that is not bound blocks, and a bound carrier what
- * its thread does, so such a signal waits in the kernel, where signalfd and exec find it. Any other
- * either takes its default action there, or reaches our handler and is queued here for a thread
- * that will have it. */
+ * The monitor really blocks what every thread that is not bound blocks (but see mask_count), and a
+ * bound carrier what its thread does, so such a signal waits in the kernel, where signalfd and exec
+ * find it. Any other either takes its default action there, or reaches our handler and is queued
+ * here for a thread that will have it. */
 #ifndef LAUNCHER_SIGNAL_SIGNAL_H
 #define LAUNCHER_SIGNAL_SIGNAL_H
 
@@ -36,7 +36,7 @@ bool action_ignores(int number);
 struct action action_use(int number);
 /* Without threads.lock, this may return a disposition that is half changed. */
 struct action action_peek(int number);
-/* Returns the signals for which the program has a handler. */
+/* Returns the signals for which the program has a handler that no delivery resets. */
 signal_set actions_handled(void);
 /* Makes the process die of a fault that it does not handle, as soon as our handler returns. */
 void action_die(int number, const siginfo_t *info);
@@ -87,6 +87,10 @@ void signals_leave(struct thread *thread);
 void signals_bind(void);
 /* The calling carrier takes no more signals, but for SIGNAL_POKE. */
 void signals_close(void);
+
+/* From now on these wait in the kernel while every thread blocks them. That must be so before one
+ * loses its handler, or a signalfd reads it. */
+void signals_keep_in_kernel(signal_set signals);
 
 /* Sets the caller's mask. */
 void mask_set(signal_set mask);

@@ -295,6 +295,12 @@ void carrier_alarm(uint32_t *alarm)
         kthread_wake(alarm);
 }
 
+bool monitor_is_in_sleep(void)
+{
+    /* Moving a futex's waiters to the same word only counts them. */
+    return sys(futex, &monitor_alarm, FUTEX_CMP_REQUEUE_PRIVATE, 0, 1, &monitor_alarm, 0) == 1;
+}
+
 /* == Asking other carriers == */
 
 long carrier_ask_monitor(long (*fn)(void *), void *arg)

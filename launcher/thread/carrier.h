@@ -126,6 +126,8 @@ long carrier_ask_monitor(long (*fn)(void *), void *arg);
 extern INTERNAL uint32_t monitor_alarm;
 bool carrier_take_question(void);
 void carrier_answer(void);
+/* Returns true only if the kernel has the monitor in carrier_sleep, and so in no handler. */
+bool monitor_is_in_sleep(void);
 
 /* Has one carrier make a call, wherever it is. Returns the result. */
 long carrier_call(struct carrier *carrier, const struct sys_call *call);

@@ -2,6 +2,7 @@
 #include "test/preload/recorder.h"
 
 #include <poll.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 
@@ -119,4 +120,58 @@ TEST(each_of_many_waiters_gets_one_of_the_signals_for_the_process)
     for (int i = 0; i < COUNT(threads); i += 2)
         finish(threads[i]);
     EXPECT(taken == WAITERS && !is_pending(SIGRTMIN));
+}
+
+THREAD(return_at_once)
+{
+    return NULL;
+}
+
+/* Leaves SIGUSR1 handled and blocked, in a process that has had a second thread. */
+static void handle_and_block(void)
+{
+    handle(SIGUSR1, record, 0);
+    finish(start(return_at_once, NULL));
+    mask(SIG_BLOCK, SIGUSR1);
+}
+
+TEST(a_signal_from_another_process_is_handled_before_unblocking_returns)
+{
+    enum { ROUNDS = 300 };
+    atomic_int *asked = mmap(NULL, 2 * sizeof *asked, PROT_READ | PROT_WRITE,
+                             MAP_SHARED | MAP_ANONYMOUS, -1, 0),
+               *sent = asked + 1;
+    pid_t receiver = getpid(), sender = fork();
+    if (!sender) {
+        for (; *sent < ROUNDS && getppid() == receiver; usleep(1))
+            if (*asked > *sent && !kill(receiver, SIGUSR1))
+                ++*sent;
+        _exit(0);
+    }
+    handle_and_block();
+    while (++*asked <= ROUNDS) {
+        while (*sent < *asked)
+            sched_yield();
+        EXPECT(recorded.count == *sent - 1);
+        mask(SIG_UNBLOCK, SIGUSR1);
+        EXPECT(recorded.count == *sent);
+        mask(SIG_BLOCK, SIGUSR1);
+    }
+    EXPECT(!finish_child(sender));
+}
+
+static void signal_parent(void)
+{
+    EXPECT(!kill(getppid(), SIGUSR1));
+}
+
+TEST_LOOP(a_blocked_signal_waits_when_its_handler_is_replaced, 2)
+{
+    sigset_t set = set_of(SIGUSR1);
+    struct signalfd_siginfo info;
+    handle_and_block();
+    int fd = _i ? signalfd(-1, &set, 0) : -1;
+    EXPECT(_i || signal(SIGUSR1, SIG_DFL) != SIG_ERR);
+    EXPECT(!finish_child(start_child(signal_parent)) && is_pending(SIGUSR1));
+    EXPECT(_i ? read(fd, &info, sizeof info) == sizeof info : sigwaitinfo(&set, NULL) == SIGUSR1);
 }
