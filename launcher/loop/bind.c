@@ -50,6 +50,9 @@ static long reserve_for_leader(void *unused)
 
 static struct carrier *reserve_for(int id)
 {
+    /* Such a carrier has the monitor's rights, and its loop would stand still while it asked. */
+    if (id != threads.process_id && !carrier_self->bound)
+        return carrier_reserve();
     return (struct carrier *)carrier_ask_monitor(
         id == threads.process_id ? reserve_for_leader : reserve_for_thread, NULL);
 }
