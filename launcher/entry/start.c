@@ -74,8 +74,11 @@ static void rseq_leave(void)
     enum { UNREGISTER = 1, SIGNATURE = 0x53053053, FIRST_SIZE = 32, LARGEST_SIZE = 1024 };
     if (!&__rseq_size || !__rseq_size)
         return;
-    /* The kernel wants the size that libc registered, which may be more than libc says. */
     char *area = (char *)__builtin_thread_pointer() + __rseq_offset;
+    /* The second word is the CPU's number, or negative if the area is not registered. */
+    if (((const int32_t *)area)[1] < 0)
+        return;
+    /* The kernel wants the size that libc registered, which may be more than libc says. */
     for (size_t size = max_of(__rseq_size, FIRST_SIZE); size <= LARGEST_SIZE; size++)
         if (sys(rseq, area, size, UNREGISTER, SIGNATURE) != -EINVAL)
             return;
