@@ -117,12 +117,13 @@ def launcher_row(name: str, figure: str, native: Side, goal: Ratio) -> Row:
     return Row(name, figure, launched, Peer(KERNEL, native), goal)
 
 
-def blocking_rows(name: str, case: str, tasks: float = 0.95, threads: float = 0.95) -> list[Row]:
+def blocking_rows(name: str, case: str, tasks: float = 0.95, threads: float = 0.95,
+                  figure: str = "cpu_ns") -> list[Row]:
     """The same blocking code by tasks and under the launcher, with the goal of each."""
     kernel = peer(KERNEL, f"native {case}")
     return [
-        Row(f"{name}, tasks", "cpu_ns", Program(f"ours {case}"), kernel, Ratio(tasks)),
-        Row(f"{name}, `corun`", "cpu_ns", Program(f"corun native {case}"), kernel, Ratio(threads)),
+        Row(f"{name}, tasks", figure, Program(f"ours {case}"), kernel, Ratio(tasks)),
+        Row(f"{name}, `corun`", figure, Program(f"corun native {case}"), kernel, Ratio(threads)),
     ]
 
 
@@ -215,8 +216,9 @@ TABLE: Table = {
         *blocking_rows("`stat`", "stat_file 64"),
         *blocking_rows("Open, `flock` and close", "lock_file 64"),
         *blocking_rows("`getaddrinfo` from /etc/hosts", "look_up_localhost 64"),
-        *blocking_rows("`posix_spawn` and wait", "spawn_and_wait 64"),
-        *blocking_rows("`fork`, then a first thread", "fork_and_start_thread 1", threads=0.8),
+        *blocking_rows("`posix_spawn` and wait (elapsed)", "spawn_and_wait 64", figure="ns"),
+        *blocking_rows("`fork`, then a first thread (elapsed)", "fork_and_start_thread 1",
+                       threads=0.8, figure="ns"),
         *blocking_rows("Semaphore round trip with a deadline", "timed_pairs 32"),
         *blocking_rows("Process-shared semaphore round trip", "shared_semaphore_pairs 32"),
         *blocking_rows("Terminal round trip", "terminal_pairs 32"),
