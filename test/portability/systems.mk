@@ -41,8 +41,7 @@ test-libc-update: ready-suites | $(ROOTS)/debian13.made
 	@echo "== $@"
 	@tools/in-root $(basename $|) $(RUN_READY) api differential hooks launcher corun
 
-# GUEST_SUITES=launcher runs the launcher's suite, of which a test or two fail there in some runs.
-test-linux-6.1: GUEST_SUITES = demo hooks
+test-linux-6.1: GUEST_SUITES = demo api differential hooks launcher
 # The launcher needs Linux 5.11.
 test-linux-5.10: GUEST_SUITES = demo api differential hooks
 # Debian 13's QEMU, because Debian 12's emulates iretq wrongly, and hangs at times with two processors.
