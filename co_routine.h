@@ -465,7 +465,7 @@ int co_foreach(void (*visit)(stCoRoutine_t *co, void *arg), void *arg);
 int co_dump(int fd);
 
 /* The most bytes of stack that `co` has used. Without CO_MEASURE_STACK, and on a shared stack, the
- * figure includes the stack's other users. Errors: EPERM for another thread's. */
+ * figure can be too high, or after a long wait too low. Errors: EPERM for another thread's. */
 int co_stack_used(const stCoRoutine_t *co, size_t *bytes);
 
 /* One loop's totals since its thread started, and its present counts. */

@@ -4,7 +4,7 @@
 #include "hook/allocator.h"
 
 #include "base/pool.h"
-#include "hook/unwind.h"
+#include "base/unwind.h"
 
 #include <string.h>
 
@@ -58,7 +58,8 @@ static bool is_known(uintptr_t start)
 static bool starts_function(const struct object *object, uintptr_t address)
 {
     struct function function;
-    return unwind_function(object, address, &function) && function.start == address;
+    return unwind_function(object_unwind_index(object), address, &function) &&
+           function.start == address;
 }
 
 static void known_add(uintptr_t start)
@@ -111,7 +112,7 @@ static bool is_hook(uintptr_t start)
 static void jumps_follow(const struct object *object, uintptr_t start)
 {
     struct function function = {0};
-    unwind_function(object, start, &function);
+    unwind_function(object_unwind_index(object), start, &function);
     for (size_t at = 0; at < function.size; at++) {
         uintptr_t target = jump_target((const uint8_t *)start + at, function.size - at);
         if (target && starts_function(object, target) && !is_known(target) && !is_hook(target))
@@ -147,5 +148,6 @@ bool allocator_contains(const struct object *object, uintptr_t pc)
 {
     struct function function;
     return is_only_allocator(object) ||
-           (unwind_function(object, pc, &function) && is_known(function.start));
+           (unwind_function(object_unwind_index(object), pc, &function) &&
+            is_known(function.start));
 }

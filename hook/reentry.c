@@ -5,11 +5,11 @@
 
 #include "base/pool.h"
 #include "base/sys.h"
+#include "base/unwind.h"
 #include "core/env.h"
 #include "core/share.h"
 #include "hook/allocator.h"
 #include "hook/loader.h"
-#include "hook/unwind.h"
 
 /* No allocator is deeper than this from a hook. */
 enum { ALLOCATOR_DEPTH = 48, CACHE_BITS = 11 };
@@ -40,7 +40,7 @@ static NOINLINE struct rule rule_find(uintptr_t pc)
     struct rule rule = {.kind = RULE_UNKNOWN};
     for (size_t i = 0; i < lasting.count; i++) {
         if (object_contains(&lasting.objects[i], pc)) {
-            rule = unwind_rule(&lasting.objects[i], pc);
+            rule = unwind_rule(object_unwind_index(&lasting.objects[i]), pc);
             rule.marked = allocator_contains(&lasting.objects[i], pc);
             break;
         }
@@ -87,7 +87,7 @@ static NO_TSAN bool in_loader(void)
         return false;
     struct frame frame = frame_here();
     for (struct object object; object_at(frame.pc, &object) && object.base != loader.base;) {
-        struct rule rule = unwind_rule(&object, frame.pc);
+        struct rule rule = unwind_rule(object_unwind_index(&object), frame.pc);
         if (!frame_step(&frame, rule, stack_top()))
             return rule.kind != RULE_OUTERMOST;
     }

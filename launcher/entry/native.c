@@ -108,7 +108,7 @@ static void before_exit(const greg_t *registers)
     struct thread *self = dissolved_thread();
     /* A child that shares the thread's memory sees its TLS, but ends on a stack of its own. */
     char *sp = (char *)registers[REG_RSP];
-    if (self && sp >= entry_room.low - ENTRY_DEPTH && sp <= entry_room.high) {
+    if (self && sp >= entry_room.low - entry_margin() && sp <= entry_room.high) {
         dissolved_thread_end();
         robust_list_release(self);
         spin_take(&threads.lock);

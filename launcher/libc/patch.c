@@ -8,6 +8,7 @@
 
 #include "base/spinlock.h"
 #include "base/sys.h"
+#include "base/unwind.h"
 #include "launcher/libc/libc.h"
 #include "launcher/libc/x86.h"
 #include "launcher/thread/thread.h"
@@ -329,6 +330,13 @@ void patch_prepare(void (*entry)(void))
     /* This is quick only while the process has one kernel thread. */
     if (!stopped)
         sys(membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_SYNC_CORE, 0, 0);
+}
+
+bool patch_is_in_trampoline(uintptr_t address)
+{
+    struct function function;
+    return unwind_function(unwind_index_at(address), address, &function) &&
+           function.start == (uintptr_t)trampoline;
 }
 
 bool patch_is_wrapper(greg_t address)

@@ -30,6 +30,9 @@ extern INTERNAL const void *patch_libc_syscall;
 /* Returns whether the call comes from one of libc's own wrappers, other than syscall(). */
 bool patch_is_wrapper(greg_t address);
 
+/* Returns whether `address` is in the function that the stubs jump to. */
+bool patch_is_in_trampoline(uintptr_t address);
+
 /* Unwinders and handlers must see only libc's own addresses: glibc decides by one whether a call
  * can still be cancelled. For a thread on its way through a stub, this returns where it would be in
  * the original code. It can go on from there. */

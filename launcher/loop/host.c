@@ -5,6 +5,7 @@
 #include "io/interrupt.h"
 #include "io/trial.h"
 #include "launcher/loop/drive.h"
+#include "launcher/loop/trim.h"
 #include "launcher/signal/signal.h"
 
 #include <sys/ioctl.h>
@@ -109,5 +110,5 @@ static long call_for_thread(const struct sys_call *call, bool is_sure_to_block)
     return result;
 }
 
-const struct host launcher_host = {carrier_on_switch, runtime_leave, runtime_enter, call_for_thread,
-                                   thread_rejoin};
+const struct host launcher_host = {carrier_on_switch, runtime_leave, runtime_enter,
+                                   call_for_thread,   thread_rejoin, thread_trim};

@@ -110,7 +110,8 @@ bool thread_adopt(void)
     sys(prlimit64, 0, RLIMIT_STACK, NULL, &limit);
     if (!entry_room.high) {
         entry_room.high = (char *)getauxval(AT_EXECFN);
-        entry_room.low = entry_room.high - min_of(limit.rlim_cur, USUAL_MAIN_STACK) + ENTRY_DEPTH;
+        entry_room.low =
+            entry_room.high - min_of(limit.rlim_cur, USUAL_MAIN_STACK) + entry_margin();
     }
     return true;
 }
@@ -143,9 +144,11 @@ long thread_clone(const struct clone_request *request, const greg_t *registers)
     }
     int id = thread->id;
     id_publish(thread, request);
-    char *low = thread_stack_adopt(&thread->stack, &self->stack, request->stack);
+    char *low =
+        thread_stack_adopt(&thread->stack, &self->stack, request->stack_low, request->stack);
     low = low ? low : request->stack_low ? request->stack_low : request->stack;
-    TLS_OF(request->tls, entry_room) = (struct entry_room){low + ENTRY_DEPTH, request->stack, NULL};
+    TLS_OF(request->tls, entry_room) =
+        (struct entry_room){low + entry_margin(), request->stack, NULL};
     TLS_OF(request->tls, entry_outside) = false;
 
     greg_t *start = (greg_t *)((uintptr_t)(request->stack - sizeof(gregset_t)) & -(uintptr_t)16);

@@ -27,6 +27,7 @@
 
 #include <signal.h>
 #include <ucontext.h>
+#include <unistd.h>
 
 /* This is set while one of the program's threads is in its own code. Only there is it given a
  * signal.
@@ -43,8 +44,15 @@ extern INTERNAL THREAD_LOCAL struct entry_room {
     char *low, *high, *side_top;
 } entry_room;
 
-/* Our deepest calls and the largest signal frame fit in this many bytes. */
-enum { ENTRY_DEPTH = 32 << 10 };
+/* Our deepest calls fit in ENTRY_CALLS bytes. A side stack has ENTRY_DEPTH, which leaves room for
+ * any processor's signal frame. */
+enum { ENTRY_CALLS = 10 << 10, ENTRY_DEPTH = 32 << 10 };
+
+/* Returns the room that the runtime needs in order to work on a thread's own stack. */
+INLINE size_t entry_margin(void)
+{
+    return ENTRY_CALLS + sysconf(_SC_MINSIGSTKSZ);
+}
 
 INLINE bool entry_is_on_side_stack(const void *address)
 {

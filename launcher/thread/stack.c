@@ -103,7 +103,8 @@ static void guard_give_up(struct known_stack *stack)
     }
 }
 
-char *thread_stack_adopt(struct thread_stack *child, struct thread_stack *parent, char *sp)
+char *thread_stack_adopt(struct thread_stack *child, struct thread_stack *parent, const char *base,
+                         char *sp)
 {
     struct fresh_stack fresh = parent->fresh;
     struct known_stack *stack = NULL;
@@ -122,6 +123,8 @@ char *thread_stack_adopt(struct thread_stack *child, struct thread_stack *parent
         stack = known_find(sp - 1, sp);
     }
     child->guard = stack ? stack->guard : NULL;
+    /* The program may have mapped memory as libc does, and supplied a part of it. */
+    child->low = stack && stack->range.base == base ? stack->low : NULL;
     return stack ? stack->low : NULL;
 }
 

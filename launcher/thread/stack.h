@@ -12,6 +12,7 @@ struct thread_stack {
     /* This is NULL if the guard is always in place. Otherwise a kernel thread must pass it to
      * guard_hold before it runs the thread. */
     struct guard *guard;
+    char *low; /* The stack ends here. This is NULL unless libc has mapped it. */
     /* This thread has last mapped this stack for another. `low` is the end of its guard, and
      * NULL until the rest has been given `protection`. */
     struct fresh_stack {
@@ -23,9 +24,11 @@ struct thread_stack {
 /* Makes the thread's call of mmap, mprotect or munmap. */
 long thread_stack_call(struct thread_stack *self, const struct sys_call *call);
 
-/* `parent` is about to start `child` with the stack pointer `sp`. Returns the lowest address of the
- * stack, or NULL if that is not known. */
-char *thread_stack_adopt(struct thread_stack *child, struct thread_stack *parent, char *sp);
+/* `parent` is about to start `child` with the stack pointer `sp`. `base` is where libc says that
+ * the stack's memory begins, or NULL. Returns the lowest address of the stack, or NULL if that is
+ * not known. */
+char *thread_stack_adopt(struct thread_stack *child, struct thread_stack *parent, const char *base,
+                         char *sp);
 
 /* A kernel thread remembers here the last stack whose pages it gave back. It starts zeroed. */
 struct dropped_stack {

@@ -1,5 +1,6 @@
 #include "launcher/thread/waits.h"
 
+#include "base/clock.h"
 #include "io/io.h"
 #include "launcher/thread/probe.h"
 
@@ -69,7 +70,11 @@ static long descriptors_check(const struct sys_call *call)
 long poll_call(struct sys_call *call)
 {
     long error = descriptors_check(call);
-    return error ? error : io_call(call);
+    if (error || unlikely(!io_parks()))
+        return error ? error : io_call(call);
+    /* Idle threads wait here, and io_call's frame would stay on their stacks. */
+    return io_poll((struct pollfd *)call->arg[0], (unsigned)call->arg[1],
+                   deadline_after((int)call->arg[2] * MILLISECOND), NULL);
 }
 
 long checked_ppoll(const struct sys_call *call)

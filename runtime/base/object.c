@@ -1,5 +1,6 @@
 #include "base/object.h"
 
+#include <dlfcn.h>
 #include <gnu/libc-version.h>
 #include <string.h>
 
@@ -67,10 +68,26 @@ const void *object_segment(const struct object *object, unsigned type)
     return NULL;
 }
 
+static const struct unwind_index *index_if_usual(const struct unwind_index *index)
+{
+    return index && !memcmp(index->version_and_encodings, "\x01\x1b\x03\x3b", 4) ? index : NULL;
+}
+
 const struct unwind_index *object_unwind_index(const struct object *object)
 {
-    const struct unwind_index *index = object_segment(object, PT_GNU_EH_FRAME);
-    return index && !memcmp(index->version_and_encodings, "\x01\x1b\x03\x3b", 4) ? index : NULL;
+    return index_if_usual(object_segment(object, PT_GNU_EH_FRAME));
+}
+
+const struct unwind_index *unwind_index_at(uintptr_t address)
+{
+#if __GLIBC_PREREQ(2, 35)
+#pragma weak _dl_find_object
+    struct dl_find_object found;
+    if (_dl_find_object && !_dl_find_object((void *)address, &found))
+        return index_if_usual(found.dlfo_eh_frame);
+#endif
+    (void)address;
+    return NULL;
 }
 
 size_t unwind_index_rank(const struct unwind_index *index, uintptr_t address)

@@ -68,7 +68,7 @@ void *pool_alloc(size_t size)
         if (!fresh)
             return NULL;
         spin_take(&memory_lock);
-        fresh->unused = (char *)(fresh + 1);
+        fresh->unused = (char *)fresh + max_of(size & -size, sizeof *fresh);
         list_push(open, &fresh->link);
     }
     struct slab *slab = container_of(open->first, struct slab, link);

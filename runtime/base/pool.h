@@ -5,8 +5,8 @@
 
 #include <stddef.h>
 
-/* The block is aligned to 16 bytes, or to 64 if `size` is a multiple of 64. Returns NULL if memory
- * has run out. */
+/* The block is aligned to 16 bytes, and to any power of two up to a page that divides `size`.
+ * Returns NULL if memory has run out. */
 void *pool_alloc(size_t size);
 void *pool_zalloc(size_t size);
 

@@ -266,6 +266,17 @@ void stack_cache_shrink(struct stack_cache *cache, size_t bytes)
     purge_all();
 }
 
+bool stack_has_dead_pages(const char *low, const char *live)
+{
+    return (uintptr_t)live >= (uintptr_t)low + sys_page_size();
+}
+
+void stack_drop_dead_pages(char *low, const char *live)
+{
+    if (stack_has_dead_pages(low, live))
+        sys(madvise, low, (live - low) & -sys_page_size(), MADV_DONTNEED);
+}
+
 static char *top_page(const struct stack *stack)
 {
     return (char *)((uintptr_t)stack & -sys_page_size());

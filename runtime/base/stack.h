@@ -12,6 +12,7 @@ enum {
     STACK_MIN_BITS = 14,
     STACK_MAX_BITS = 30,
     STACK_SIZE_CLASSES = STACK_MAX_BITS - STACK_MIN_BITS + 1,
+    STACK_RED_ZONE = 128, /* A function may use so many bytes below the stack pointer. */
     WAIT_STORAGE_SIZE = 224,
 };
 
@@ -72,6 +73,11 @@ void stack_free(struct stack *stack);
 /* Zeroes the stack, so that stack_used measures its next user alone. */
 void stack_clean(struct stack *stack);
 size_t stack_used(const struct stack *stack);
+
+/* A stack ends at `low`, which begins a page, and nothing below `live` is in use. Pages that the
+ * program has locked stay. */
+bool stack_has_dead_pages(const char *low, const char *live);
+void stack_drop_dead_pages(char *low, const char *live);
 
 /* Returns a cached stack whose guard is always in place, or NULL. */
 struct stack *stack_cache_take(struct stack_cache *cache, unsigned size_class);

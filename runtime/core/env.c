@@ -59,7 +59,7 @@ env_t *env_new(void)
     env->holder = LOCK_UNBIASED;
     env->sched.runnable.end = &env->sched.runnable.first;
     env->sched.starved.end = &env->sched.starved.first;
-    env->loop.trim_at = NEVER;
+    env->loop.trim_at = env->trim.due = NEVER;
     store_relaxed(&env->post.requests, 0);
     return env;
 }

@@ -24,6 +24,8 @@ struct host {
     long (*call)(const struct sys_call *call, bool is_sure_to_block);
     /* Moves the caller to an env that is fit for a long wait. Returns whether it has moved. */
     bool (*move_to_loop)(void);
+    /* Gives back the dead stack pages of a coroutine that is parked in `frame`: see core/trim.h. */
+    void (*trim)(routine_t *co, struct frame frame, struct rule_cache *rules);
 };
 
 /* This is NULL in the library. */

@@ -1,6 +1,7 @@
 #include "core/loop.h"
 
 #include "base/kthread.h"
+#include "core/trim.h"
 #include "core/wait.h"
 
 #include <stdlib.h>
@@ -24,7 +25,7 @@ static bool caches_large(const env_t *env)
     return env->stacks.bytes > KEPT_STACK_BYTES || env->spares.count > KEPT_SPARES;
 }
 
-static void caches_trim(env_t *env, int64_t now)
+static void memory_trim(env_t *env, int64_t now)
 {
     if (env->loop.trim_at == NEVER ? caches_large(env) : now >= env->loop.trim_at) {
         stack_cache_age(&env->stacks);
@@ -35,6 +36,7 @@ static void caches_trim(env_t *env, int64_t now)
     }
     if (unlikely(env->loop.purging))
         env->loop.purging = stack_purge();
+    trim_tend(env, now);
 }
 
 void loop_rest(env_t *env)
@@ -79,6 +81,7 @@ static int64_t next_due(env_t *env, int64_t now)
 {
     int64_t due = wheel_next(&env->timers);
     due = min_of(due, env->loop.trim_at);
+    due = min_of(due, env->trim.due);
     if (env->loop.poller)
         due = min_of(due, env->loop.poller->due);
     if (unlikely(env->sched.starved.first))
@@ -140,7 +143,7 @@ void loop_gather(env_t *env, int64_t until)
     /* A movable task that wakes goes to the worker's source, not to the run queue. */
     if (mail_handle(env, now) || env->sched.parked != parked)
         until = AT_ONCE;
-    caches_trim(env, now);
+    memory_trim(env, now);
     if (unlikely(env->sched.starved.first)) {
         task_feed_starved(env, now);
         /* If they have ended, the loop's caller may have nothing left to wait for. */
@@ -292,7 +295,7 @@ void loop_exit(env_t *env)
     if (--env->loop.depth)
         return;
     if (unlikely(env->loop.embedded)) {
-        caches_trim(env, clock_now());
+        memory_trim(env, clock_now());
         loop_hand_back(env);
     } else if (unlikely(env->loop.purging || env->stacks.bytes > STACK_CACHE_WITHOUT_LOOP)) {
         stack_cache_shrink(&env->stacks, STACK_CACHE_WITHOUT_LOOP);

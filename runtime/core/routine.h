@@ -3,6 +3,7 @@
 #ifndef CORE_ROUTINE_H
 #define CORE_ROUTINE_H
 
+#include "base/call_chain.h"
 #include "base/coctx.h"
 #include "base/spinlock.h"
 #include "base/stack.h"
@@ -146,12 +147,24 @@ struct loop_state {
     int64_t first_round_at;
 };
 
+/* core/trim.c owns this. */
+struct trim_state {
+    int64_t due, rests_until;
+    uint64_t switches; /* The env had made so many when the last sweep began. */
+    /* A sweep trims the coroutines that parked from `from` until before `to`, so each wait once. */
+    int64_t from, to;
+    int64_t spent;
+    uint32_t slot;        /* The sweep has got so far in the table. Between sweeps this is 0. */
+    bool has_passed_over; /* It has seen a coroutine that parked later. */
+};
+
 /* core/switch.c owns this, and shares the last three fields with core/sanitizer.c. */
 struct switch_state {
     co_listener_t listener;
     void *listener_arg;
     void (*embedded_hook)(env_t *env, routine_t *from, routine_t *to); /* loop_embed sets this. */
     struct guard_holder guards;
+    struct coctx discarded; /* A coroutine that has ended is saved here. */
     const void *main_stack_low;
     size_t main_stack_size;
     void *dead_fiber;
@@ -183,6 +196,7 @@ struct stCoRoutineEnv_t {
     struct stack_cache stacks;
 
     struct switch_state switcher;
+    struct trim_state trim;
 
     /* core/overflow.c owns this. */
     struct {
@@ -195,6 +209,7 @@ struct stCoRoutineEnv_t {
     char main_wait_storage[WAIT_STORAGE_SIZE] __attribute__((aligned(16)));
     struct exception_state own_exceptions;
     struct wheel timers;
+    struct rule_cache rules; /* core/trim.c owns this. */
 
     /* Other threads touch this part, with atomic operations. It outlives the thread: an env is
      * reused and never freed, so a late wake is harmless. */

@@ -29,8 +29,7 @@ INLINE char *spare_stack(env_t *env, bool instrumented)
 INLINE int transfer(env_t *env, routine_t *from, routine_t *to, void (*occupy)(struct coctx *),
                     bool instrumented)
 {
-    static THREAD_LOCAL struct coctx discarded;
-    struct coctx *saved = from ? &from->ctx : &discarded;
+    struct coctx *saved = from ? &from->ctx : &env->switcher.discarded;
     if (to->flags & ROUTINE_SHARED && to->share->occupant != to) {
         bool in_the_way = !from || from->share == to->share;
         if (in_the_way || !instrumented)

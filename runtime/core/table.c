@@ -27,6 +27,18 @@ routine_t *table_at(uint32_t slot)
     return (routine_t *)chunks[number] + index;
 }
 
+routine_t *table_next(uint32_t *slot)
+{
+    uint32_t number = *slot >> SLOT_BITS, index = (*slot & ((1 << SLOT_BITS) - 1)) + 1;
+    for (; number < load_acquire(&chunk_count); number++, index = 1) {
+        if (index < load_relaxed(&chunks[number]->used)) {
+            *slot = number << SLOT_BITS | index;
+            return (routine_t *)chunks[number] + index;
+        }
+    }
+    return NULL;
+}
+
 static bool chunk_add(void)
 {
     struct chunk *chunk = chunk_count < count_of(chunks) ? sys_map_aligned(CHUNK_SIZE) : NULL;
@@ -118,17 +130,13 @@ void table_flush(env_t *env, unsigned keep)
 
 void table_for_each(env_t *env, void (*visit)(routine_t *co, void *arg), void *arg)
 {
-    for (uint32_t number = 0; number < load_acquire(&chunk_count); number++) {
-        struct chunk *chunk = chunks[number];
-        for (uint32_t i = 1; i < load_relaxed(&chunk->used); i++) {
-            routine_t *co = (routine_t *)chunk + i;
-            /* The state is read first. It is set last, so `env` is then not a former user's. */
-            enum routine_state state = load_acquire(&co->state);
-            if (state == ROUTINE_FREE ||
-                (env && (load_relaxed(&co->env) != env || co == env->main)))
-                continue;
-            if (state != ROUTINE_DONE || !(co->flags & ROUTINE_TASK))
-                visit(co, arg);
-        }
+    uint32_t slot = 0;
+    for (routine_t *co; (co = table_next(&slot));) {
+        /* The state is read first. It is set last, so `env` is then not a former user's. */
+        enum routine_state state = load_acquire(&co->state);
+        if (state == ROUTINE_FREE || (env && (load_relaxed(&co->env) != env || co == env->main)))
+            continue;
+        if (state != ROUTINE_DONE || !(co->flags & ROUTINE_TASK))
+            visit(co, arg);
     }
 }

@@ -91,6 +91,10 @@ INLINE uint32_t table_slot(const routine_t *co)
 /* Returns whatever is in a slot, or NULL if there is no such slot. */
 routine_t *table_at(uint32_t slot);
 
+/* Moves `slot` on to the next one that has been set up, and returns whatever is in that; or NULL at
+ * the end. The first call passes 0. */
+routine_t *table_next(uint32_t *slot);
+
 INLINE uint64_t routine_id(const routine_t *co)
 {
     return (uint64_t)load_relaxed(&co->version) << 32 | table_slot(co);

@@ -59,8 +59,8 @@ struct wait {
     unsigned other_count;
     unsigned pins; /* So many things keep a movable task on this thread. */
     struct waiter *others;
-    int64_t parked_at;       /* The round in which it parked began then. Only tools read this. */
-    struct cleanup *cleanup; /* This is the innermost, or NULL. */
+    int64_t parked_at;                /* The round in which it parked began then. */
+    struct cleanup *cleanup;          /* This is the innermost, or NULL. */
     struct cleanup first_cleanups[2]; /* Deeper ones are in the pool. */
 
     size_t scratch_size;

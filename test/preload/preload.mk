@@ -30,7 +30,7 @@ test-launcher: $(PRELOAD_TEST)-launcher $(LAUNCHER)
 $(PRELOAD_TEST): $(call test_objects,preload) | $(addprefix $(PRELOAD_PROGRAMS)/,plugin.so signal_state)
 $(PRELOAD_TEST)-corun: $(call test_objects,preload/corun) $(PRELOAD_SUPPORT) \
 	$(call objects,launcher/libc/x86.c) \
-	| $(addprefix $(PRELOAD_PROGRAMS)/,census confined crowd detach guarded)
+	| $(addprefix $(PRELOAD_PROGRAMS)/,census confined crowd detach guarded idle)
 $(PRELOAD_TEST)-launcher: $(call test_objects,preload/launcher) $(PRELOAD_SUPPORT) \
 	$(call objects,launcher/command/machine.c) | $(addprefix $(PRELOAD_PROGRAMS)/,plugin.so \
 	confined crowd empty empty-static empty-static-pie empty-musl)
@@ -44,7 +44,7 @@ LINK_AS_static := -static
 LINK_AS_static-pie := -fPIE -static-pie
 LINK_AS_musl := -Wl,--dynamic-linker=/lib/ld-musl-x86_64.so.1
 
-$(addprefix $(PRELOAD_PROGRAMS)/,census confined crowd detach empty guarded signal_state): \
+$(addprefix $(PRELOAD_PROGRAMS)/,census confined crowd detach empty guarded idle signal_state): \
 		$(PRELOAD_PROGRAMS)/%: test/preload/programs/%.c
 	$(PROGRAM_CC)
 

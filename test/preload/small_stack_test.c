@@ -1,6 +1,9 @@
 /* A thread needs no more room on a stack than its own code takes. */
 #include "test/preload/support.h"
 
+#include <fcntl.h>
+#include <poll.h>
+#include <stdio.h>
 #include <sys/syscall.h>
 #include <ucontext.h>
 
@@ -46,15 +49,20 @@ TEST(nothing_is_written_below_the_small_stack_of_a_fiber)
         EXPECT(area.below[i] == PAINT);
 }
 
-THREAD(wait_and_compute_at_the_bottom)
+static char *stack_low(void)
 {
     pthread_attr_t attributes;
     void *low;
     size_t size;
-    usleep(1);
     EXPECT(pthread_getattr_np(pthread_self(), &attributes) == 0);
     EXPECT(pthread_attr_getstack(&attributes, &low, &size) == 0);
-    size_t room = (char *)__builtin_frame_address(0) - (char *)low;
+    return low;
+}
+
+THREAD(wait_and_compute_at_the_bottom)
+{
+    usleep(1);
+    size_t room = (char *)__builtin_frame_address(0) - stack_low();
     volatile char filler[room - 1024];
     filler[0] = 1;
     usleep(1000);
@@ -75,4 +83,28 @@ TEST(a_thread_can_use_all_of_a_16_kib_stack)
     sleep_ms(2 * SETTLE_MS);
     released = true;
     EXPECT((size_t)finish(thread) > 10 << 10);
+}
+
+/* These are among the calls for which corun needs the most stack. */
+__attribute__((noinline)) static void call_with_room(const char *low, size_t room, const char *path)
+{
+    volatile char filler[(char *)__builtin_frame_address(0) - low - room];
+    filler[0] = 0;
+    int fd = open(path, O_RDONLY);
+    EXPECT(fd >= 0 && poll(&(struct pollfd){.fd = fd}, 1, 1) == 0 && close(fd) == filler[0]);
+}
+
+THREAD(call_with_less_and_less_room)
+{
+    char path[64];
+    const char *low = stack_low();
+    snprintf(path, sizeof path, "/proc/self/task/%d/stat", gettid());
+    for (size_t room = 40 << 10; room >= 1024; room -= 256)
+        call_with_room(low, room, path);
+    return NULL;
+}
+
+TEST(calls_work_however_little_room_is_left)
+{
+    finish(start(call_with_less_and_less_room, NULL));
 }

@@ -1,13 +1,13 @@
 /* The formats are those of "Exception Frames" in the Linux Standard Base, and of "Call Frame
  * Information" in DWARF. */
-#include "hook/unwind.h"
+#include "base/unwind.h"
 
 #include <string.h>
 
 #ifdef __x86_64__
-enum { REGISTER_FP = 6, REGISTER_SP = 7, REGISTER_PC = 16 };
+enum { REGISTER_BX = 3, REGISTER_FP = 6, REGISTER_SP = 7, REGISTER_PC = 16 };
 #else
-enum { REGISTER_FP = 29, REGISTER_SP = 31, REGISTER_PC = 30 };
+enum { REGISTER_BX = -1, REGISTER_FP = 29, REGISTER_SP = 31, REGISTER_PC = 30 };
 #endif
 
 /* These are encodings of pointers. */
@@ -111,9 +111,9 @@ static void description_read(struct description *found, const uint8_t *record)
     found->common = common;
 }
 
-static bool description_find(const struct object *object, uintptr_t pc, struct description *found)
+static bool description_find(const struct unwind_index *index, uintptr_t pc,
+                             struct description *found)
 {
-    const struct unwind_index *index = object_unwind_index(object);
     size_t rank = unwind_index_rank(index, pc);
     if (!rank)
         return false;
@@ -122,10 +122,10 @@ static bool description_find(const struct object *object, uintptr_t pc, struct d
     return pc - found->function.start < found->function.size;
 }
 
-bool unwind_function(const struct object *object, uintptr_t address, struct function *found)
+bool unwind_function(const struct unwind_index *index, uintptr_t address, struct function *found)
 {
     struct description description;
-    if (!description_find(object, address, &description))
+    if (!description_find(index, address, &description))
         return false;
     *found = description.function;
     return true;
@@ -135,17 +135,20 @@ bool unwind_function(const struct object *object, uintptr_t address, struct func
 struct machine {
     uintptr_t location;
     struct row {
-        int64_t base, offset, pc_at, fp_at;
+        int64_t base, offset, pc_at, fp_at, bx_at;
         bool outermost;
     } row, initial, remembered;
+    bool remembers;
 };
 
-static void row_set(struct row *row, int64_t number, int64_t pc_at, int64_t fp_at)
+static void row_set(struct row *row, int64_t number, const struct row *from)
 {
     if (number == REGISTER_PC)
-        row->pc_at = pc_at;
+        row->pc_at = from->pc_at;
     else if (number == REGISTER_FP)
-        row->fp_at = fp_at;
+        row->fp_at = from->fp_at;
+    else if (number == REGISTER_BX)
+        row->bx_at = from->bx_at;
 }
 
 /* Returns false for an instruction that a rule cannot express, such as those of a signal frame. */
@@ -168,24 +171,29 @@ static bool machine_step(struct machine *machine, const struct description *desc
         operand = take_leb128(code, false);
         /* fall through */
     case CFA_OFFSET: {
-        int64_t at = take_leb128(code, operation == CFA_OFFSET_EXTENDED_SF);
-        row_set(row, operand, at * description->data_unit, at * description->data_unit);
+        int64_t at =
+            take_leb128(code, operation == CFA_OFFSET_EXTENDED_SF) * description->data_unit;
+        row_set(row, operand, &(struct row){.pc_at = at, .fp_at = at, .bx_at = at});
         return true;
     }
     case CFA_RESTORE_EXTENDED:
         operand = take_leb128(code, false);
         /* fall through */
     case CFA_RESTORE:
-        row_set(row, operand, machine->initial.pc_at, machine->initial.fp_at);
+        row_set(row, operand, &machine->initial);
         return true;
     case CFA_UNDEFINED:
         row->outermost |= take_leb128(code, false) == REGISTER_PC;
         return true;
     /* Compilers remember a row around each epilogue, and never nest that. */
     case CFA_REMEMBER_STATE:
+        if (machine->remembers)
+            return false;
+        machine->remembers = true;
         machine->remembered = *row;
         return true;
     case CFA_RESTORE_STATE:
+        machine->remembers = false;
         *row = machine->remembered;
         return true;
     case CFA_DEF_CFA_REGISTER:
@@ -205,11 +213,11 @@ static bool machine_step(struct machine *machine, const struct description *desc
     }
 }
 
-struct rule unwind_rule(const struct object *object, uintptr_t pc)
+struct rule unwind_rule(const struct unwind_index *index, uintptr_t pc)
 {
     const struct rule unknown = {.kind = RULE_UNKNOWN};
     struct description description;
-    if (!description_find(object, pc, &description))
+    if (!description_find(index, pc, &description))
         return unknown;
     struct machine machine = {.location = description.function.start};
     while (description.common.at < description.common.end)
@@ -225,9 +233,11 @@ struct rule unwind_rule(const struct object *object, uintptr_t pc)
         return (struct rule){.kind = RULE_OUTERMOST};
     struct rule rule = {.kind = row.base == REGISTER_FP ? RULE_FROM_FP : RULE_FROM_SP,
                         .offset = row.offset,
-                        .pc_at = (int16_t)row.pc_at,
-                        .fp_at = (int16_t)row.fp_at};
-    bool fits = rule.offset == row.offset && rule.pc_at == row.pc_at && rule.fp_at == row.fp_at;
+                        .bx_slot = -row.bx_at / 8,
+                        .pc_slot = -row.pc_at / 8,
+                        .fp_slot = -row.fp_at / 8};
+    bool fits = rule.offset == row.offset && rule.pc_slot * -8 == row.pc_at &&
+                rule.fp_slot * -8 == row.fp_at && rule.bx_slot * -8 == row.bx_at;
     return fits && row.pc_at && (row.base == REGISTER_FP || row.base == REGISTER_SP) ? rule
                                                                                      : unknown;
 }
