@@ -61,6 +61,7 @@ struct fd_facts {
     bool is_counter;       /* It was seen to be made as an eventfd or timerfd. */
     bool has_had_writer;   /* A pipe has been opened for writing. */
     bool has_our_flag;     /* We have left O_NONBLOCK on a listener. */
+    bool is_on_device;     /* It is a block device, or a file on one. */
     bool is_contested;     /* A call that poll had allowed has blocked. */
     bool wakes_one;        /* An epoll has an item with EPOLLEXCLUSIVE. */
     uint8_t first_connect; /* This is one of the values below. */

@@ -159,16 +159,21 @@ long io_connect(int fd, const struct sockaddr *address, socklen_t length)
         compare_swap(&entry->facts.first_connect, &(uint8_t){CONNECT_NOT_YET}, 0);
         return HOST_BRIEFLY(sys_make(&call));
     }
-    if (kind == KIND_TCP && fd_is_exclusive(entry) &&
+    bool is_unix = kind != KIND_TCP && socket_option(fd, SO_DOMAIN) == AF_UNIX;
+    bool unobserved =
+        (kind == KIND_TCP || is_unix) && fd_is_exclusive(entry) &&
         (all_calls_are_seen() || __libc_single_threaded) &&
-        compare_swap(&entry->facts.first_connect, &(uint8_t){CONNECT_NOT_YET}, CONNECT_STARTING)) {
+        compare_swap(&entry->facts.first_connect, &(uint8_t){CONNECT_NOT_YET}, CONNECT_STARTING);
+    if (is_unix) {
+        result = unobserved ? connect_start(fd, entry, &call) : unix_connect_try(fd, &call);
+        if (result == -EAGAIN)
+            result = backlog_retry(&blocking, address, length, "connect", unix_connect_try, &call);
+    } else if (unobserved) {
         if ((result = connect_start(fd, entry, &call)) == -EINPROGRESS &&
             !(result = handshake_wait(&blocking, &call, false)))
             result = host_make(&call);
-    } else if (kind == KIND_TCP || socket_option(fd, SO_DOMAIN) != AF_UNIX) {
+    } else {
         result = connect_by_handshake(&blocking, &call);
-    } else if ((result = unix_connect_try(fd, &call)) == -EAGAIN) {
-        result = backlog_retry(&blocking, address, length, "connect", unix_connect_try, &call);
     }
     fd_use_end(&blocking.use);
     return result;

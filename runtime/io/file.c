@@ -25,17 +25,22 @@ long io_disk_call(const char *what, const struct sys_call *call)
     return disk_call(syncs ? LANE_DISK : LANE_FILE, what, call, 0);
 }
 
-static long from_disk(int fd, const struct request *request)
+static long from_disk(int fd, struct fd_entry *entry, const struct request *request)
 {
-    struct stat status;
-    bool known = !HOST_BRIEFLY(sys(fstat, fd, &status));
-    if (known && kind_of_file(fd, &status, 0) < KIND_FILE)
-        return WRONG_KIND;
     int count;
     struct sys_call call = request_call(request, fd, 0, &count);
+    bool has_offset = call.number == SYS_preadv || call.number == SYS_pwritev;
+    /* The number may have come to mean a pipe or socket, which refuses an offset at once. */
+    if (!has_offset || !load_relaxed(&entry->facts.is_on_device)) {
+        struct stat status;
+        bool known = !HOST_BRIEFLY(sys(fstat, fd, &status));
+        if (known && kind_of_file(fd, &status, 0) < KIND_FILE)
+            return WRONG_KIND;
+        store_relaxed(&entry->facts.is_on_device,
+                      known && (S_ISBLK(status.st_mode) || major(status.st_dev)));
+    }
     /* A ring does not lock the file's own offset, and a remote file could hold up its thread. */
-    bool suits_ring = (call.number == SYS_preadv || call.number == SYS_pwritev) && known &&
-                      (S_ISBLK(status.st_mode) || major(status.st_dev));
+    bool suits_ring = has_offset && load_relaxed(&entry->facts.is_on_device);
     return disk_call(suits_ring ? LANE_DISK : LANE_FILE,
                      request->direction == IN ? "read" : "write", &call, count);
 }
@@ -43,7 +48,7 @@ static long from_disk(int fd, const struct request *request)
 long file_transfer(int fd, struct fd_entry *entry, struct request *request)
 {
     if (kind_of(entry) == KIND_SLOW_FILE || request->flags & (RWF_SYNC | RWF_DSYNC))
-        return from_disk(fd, request);
+        return from_disk(fd, entry, request);
     bool reading = request->direction == IN;
     long result;
     /* A short read is the end of the file, or of what is cached: the next one tells which. */
@@ -52,7 +57,7 @@ long file_transfer(int fd, struct fd_entry *entry, struct request *request)
         struct sys_call call = request_call(request, fd, reading ? RWF_NOWAIT : 0, &count);
         result = HOST_BRIEFLY(sys_make(&call));
         if (reading && (result == -EAGAIN || (!result && nowait_ended_early(fd, call.arg[3])))) {
-            result = from_disk(fd, request);
+            result = from_disk(fd, entry, request);
         } else if (reading && (result == -EOPNOTSUPP || result == -ENOSYS) && !request->flags) {
             store_relaxed(&entry->facts.kind, kind_by_file_system(fd));
             result = WRONG_KIND;

@@ -70,6 +70,7 @@ SCENARIO(connect_and_sendfile_need_no_timer_where_nobody_can_look)
     trap_call(SYS_timer_create);
     int fd = MUST(socket(AF_INET, SOCK_STREAM, 0));
     EXPECT_OK(connect_to(fd, listening_socket(AF_INET, 1)));
+    connected_socket(listening_socket(AF_UNIX, 1));
     link_t link = link_open(TCP);
     cue_receive_pattern(link.in, BIG);
     EXPECT_EQ(PARKS(sendfile(link.out, file, NULL, BIG)), BIG);
