@@ -1,4 +1,5 @@
 /* The hooks for read, write, poll and sockets. hook/ has the rest. */
+#include "fd/fd.h"
 #include "hook/hook.h"
 
 #include <unistd.h>
@@ -59,15 +60,12 @@ EXPORT int connect(int fd, const struct sockaddr *address, socklen_t length)
     return refusal ? (int)sys_to_libc(refusal) : next(fd, address, length);
 }
 
-/* A coroutine may put our O_NONBLOCK back on the listener at any moment. */
+/* A thread that blocks in the kernel is a rival for every connection. */
 static int accept_unhooked(int fd, struct sockaddr *address, socklen_t *length, int flags)
 {
-    int saved_errno = errno, accepted;
-    io_listener_restore(fd);
-    while ((accepted = flags ? REAL(accept4)(fd, address, length, flags)
-                             : REAL(accept)(fd, address, length)) < 0 &&
-           errno == EAGAIN && io_listener_restore(fd))
-        errno = saved_errno;
+    fd_shared(fd);
+    int accepted =
+        flags ? REAL(accept4)(fd, address, length, flags) : REAL(accept)(fd, address, length);
     return (int)io_note_accepted(accepted, fd, flags);
 }
 

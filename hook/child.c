@@ -1,4 +1,5 @@
 /* These hooks wait for a child process. */
+#include "fd/fd.h"
 #include "hook/hook.h"
 
 #include <spawn.h>
@@ -66,7 +67,7 @@ static void keyboard_signals_ignore(int change, sigset_t *restored)
 EXPORT int system(const char *command)
 {
     if (!io_parks() || !command) {
-        io_before_exec();
+        fd_share_all(true);
         return REAL(system)(command);
     }
     sigset_t restored;

@@ -9,7 +9,7 @@
 #define HOOK_EXEC(name, version, parameters, arguments)                                            \
     EXPORT int name parameters                                                                     \
     {                                                                                              \
-        io_before_exec();                                                                          \
+        fd_share_all(true);                                                                        \
         return REAL_VERSION(name, version) arguments;                                              \
     }
 
@@ -28,7 +28,7 @@ HOOK_EXEC(fexecve, NULL, (int fd, char *const argv[], char *const envp[]), (fd, 
     {                                                                                              \
         if (actions)                                                                               \
             fd_share_all(false);                                                                   \
-        io_before_exec();                                                                          \
+        fd_share_all(true);                                                                        \
         return REAL_VERSION(name, SINCE_X86("GLIBC_2.15"))(pid, program, actions, attributes,      \
                                                            argv, envp);                            \
     }

@@ -1,4 +1,5 @@
 /* These hooks open and close a FILE. */
+#include "fd/fd.h"
 #include "hook/claim.h"
 #include "hook/flush.h"
 #include "hook/hook.h"
@@ -68,7 +69,7 @@ HOOK_ALIAS(freopen64, freopen);
 
 EXPORT FILE *popen(const char *command, const char *mode)
 {
-    io_before_exec();
+    fd_share_all(true);
     FILE *file = REAL(popen)(command, mode);
     if (file) {
         io_note_new(file->_fileno);

@@ -204,12 +204,19 @@ struct stCoRoutineEnv_t {
         bool watched;
     } overflow;
 
+    /* io/ring_try.c owns this and `ring_memory`. */
+    struct {
+        int thread_id; /* The ring was opened for this kernel thread. */
+        bool is_usable;
+    } ring;
+
     routine_t *main;
-    int thread_id; /* Only tools read this. */
+    int thread_id;
     char main_wait_storage[WAIT_STORAGE_SIZE] __attribute__((aligned(16)));
     struct exception_state own_exceptions;
     struct wheel timers;
     struct rule_cache rules; /* core/trim.c owns this. */
+    void *ring_memory;       /* It stays when the env is reused. */
 
     /* Other threads touch this part, with atomic operations. It outlives the thread: an env is
      * reused and never freed, so a late wake is harmless. */

@@ -92,11 +92,6 @@ COLD bool describe_starved(int fd)
            kind_of_file(fd, &status, 0) < KIND_FILE;
 }
 
-bool flags_are_ours(int fd, long flags)
-{
-    return flags >= 0 && (flags & OUR_NONBLOCK) == OUR_NONBLOCK && socket_option(fd, SO_TYPE);
-}
-
 long flags_as_seen(int fd)
 {
     const struct fd_entry *entry = fd_find(fd);
@@ -106,7 +101,7 @@ long flags_as_seen(int fd)
                           load_ordered(&entry->facts.first_connect) != CONNECT_NOT_YET;
     if (during_connect && flags > 0 && load_relaxed(&entry->facts.mode) == MODE_BLOCKING)
         return flags & ~O_NONBLOCK;
-    return flags_are_ours(fd, flags) ? flags & ~OUR_NONBLOCK : flags;
+    return flags;
 }
 
 inline bool is_nonblocking(int fd, struct fd_entry *entry)

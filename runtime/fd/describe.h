@@ -40,12 +40,8 @@ INLINE struct fd_entry *describe(int fd)
     return likely(kind_of(entry)) ? entry : describe_anew(fd);
 }
 
-/* flags_as_seen returns the file status flags as the program left them, or -errno. We mark a
- * listener's O_NONBLOCK as ours with O_APPEND, which means nothing to a socket and travels with it
- * to every process. */
-#define OUR_NONBLOCK (O_NONBLOCK | O_APPEND)
+/* Returns the file status flags as the program left them, or -errno. */
 long flags_as_seen(int fd);
-bool flags_are_ours(int fd, long flags);
 
 bool is_nonblocking(int fd, struct fd_entry *entry);
 /* Returns SO_RCVTIMEO or SO_SNDTIMEO in nanoseconds, or -1 if there is none. */

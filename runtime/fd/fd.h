@@ -33,7 +33,7 @@ enum kind {
     KIND_TCP,        /* It takes MSG_DONTWAIT, and a short read has drained it. */
     KIND_STREAM,     /* It takes MSG_DONTWAIT. */
     KIND_PACKETS,    /* It takes MSG_DONTWAIT, and no call on it is partial. */
-    KIND_PIPE,       /* It takes RWF_NOWAIT, or is polled first. An eventfd is of this kind too. */
+    KIND_PIPE,       /* It takes RWF_NOWAIT or the ring, or is polled first; so is an eventfd. */
     KIND_TERMINAL,   /* It is polled first, or a helper makes the call. */
     KIND_EVENT_FILE, /* It is a regular file that waits, as /proc/kmsg does, and is polled first. */
     KIND_FILE,       /* RWF_NOWAIT reads what is cached of it. */
@@ -60,7 +60,7 @@ struct fd_facts {
     bool is_listening;
     bool is_counter;       /* It was seen to be made as an eventfd or timerfd. */
     bool has_had_writer;   /* A pipe has been opened for writing. */
-    bool has_our_flag;     /* We have left O_NONBLOCK on a listener. */
+    bool is_fifo;          /* It is a pipe that refuses RWF_NOWAIT, as a FIFO does. */
     bool is_on_device;     /* It is a block device, or a file on one. */
     bool is_contested;     /* A call that poll had allowed has blocked. */
     bool wakes_one;        /* An epoll has an item with EPOLLEXCLUSIVE. */

@@ -294,7 +294,7 @@ long io_call(const struct sys_call *call)
         int flags = call->number == SYS_accept4 ? (int)arg[3] : 0;
         if (parks)
             return io_accept(fd, data, (void *)arg[2], flags);
-        io_listener_restore(fd);
+        fd_shared(fd);
         return io_note_accepted(host_make(call), fd, flags);
     }
     case SYS_recvmsg:

@@ -3,6 +3,7 @@
 #include "io/broken.h"
 #include "io/helper.h"
 #include "io/io.h"
+#include "io/ring_try.h"
 #include "io/trial.h"
 
 #include <fcntl.h>
@@ -19,30 +20,41 @@ static bool is_listening(int fd, struct fd_entry *entry)
     return load_relaxed(&entry->facts.is_listening);
 }
 
-/* On a listener that only we can reach, the lock keeps others from taking the connection between
- * poll and accept. On any other the losers would block, so O_NONBLOCK goes on and stays, hidden by
- * our mark. */
-static long accept_attempt(int fd, struct fd_entry *entry, struct sys_call *call)
+/* Only we can reach the listener, so the lock keeps others from taking the connection between poll
+ * and accept. */
+static long accept_exclusive(int fd, const struct sys_call *call)
 {
-    long result = -EAGAIN;
-    call->arg[0] = fd;
-    if (calls_may_block())
-        return events_now(fd, POLLIN) ? host_make(call) : result;
     static spin_t locks[64];
     spin_t *lock = &locks[(unsigned)fd % count_of(locks)];
     spin_take(lock);
-    short events = events_now(fd, POLLIN | POLLRDHUP);
-    if (events) {
-        long flags = fd_is_exclusive(entry) ? O_NONBLOCK : sys(fcntl, fd, F_GETFL);
-        if (!(flags & O_NONBLOCK)) {
-            store_relaxed(&entry->facts.has_our_flag, true);
-            sys(fcntl, fd, F_SETFL, flags | OUR_NONBLOCK);
-        }
-        result = sys_make(call);
-    }
+    long result = events_now(fd, POLLIN) ? sys_make(call) : -EAGAIN;
     spin_drop(lock);
-    /* A Unix listener that is shut down says so only to a blocking accept. */
-    return result == -EAGAIN && events & POLLRDHUP ? -EINVAL : result;
+    return result;
+}
+
+/* A rival may take the connection between poll and accept. */
+static long accept_shared(int fd, const struct sys_call *call)
+{
+    for (int64_t patience = TRIAL_PATIENCE;; patience = min_of(2 * patience, MOST_PATIENCE)) {
+        short events = events_now(fd, POLLIN | POLLRDHUP);
+        if (!events)
+            return -EAGAIN;
+        /* A Unix listener that is shut down says so only to a blocking accept. */
+        long result = events & POLLRDHUP ? NO_RING : ring_try(call);
+        /* EINVAL may be the ring's own, if it lacks the flag for not waiting. */
+        if (result == NO_RING || result == -EINVAL)
+            result = call_briefly(call, 0, patience);
+        if (result != -ERESTART)
+            return result;
+    }
+}
+
+static long accept_attempt(int fd, const struct fd_entry *entry, struct sys_call *call)
+{
+    call->arg[0] = fd;
+    if (calls_may_block())
+        return events_now(fd, POLLIN) ? host_make(call) : -EAGAIN;
+    return fd_is_exclusive(entry) ? accept_exclusive(fd, call) : accept_shared(fd, call);
 }
 
 long io_accept(int fd, struct sockaddr *address, socklen_t *length, int flags)

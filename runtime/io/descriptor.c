@@ -54,6 +54,11 @@ long io_note_pair(long result, const int fds[2])
     return result;
 }
 
+long io_note_fifo(long fd)
+{
+    return note_exclusive(fd, KIND_UNKNOWN, MODE_UNKNOWN, 0);
+}
+
 long io_note_counter(long fd, int flags)
 {
     struct fd_entry *entry =
@@ -123,23 +128,6 @@ long io_note_messages(long count, const struct mmsghdr *messages, bool sent)
     return count;
 }
 
-bool io_listener_restore(int fd)
-{
-    long flags = sys(fcntl, fd, F_GETFL);
-    /* A thread that blocks in the kernel is a rival for every connection. */
-    if (flags >= 0 && !(flags & O_NONBLOCK))
-        fd_shared(fd);
-    return flags_are_ours(fd, flags) && !sys(fcntl, fd, F_SETFL, flags & ~OUR_NONBLOCK);
-}
-
-void io_before_exec(void)
-{
-    fd_share_all(true);
-    for (int fd = fd_next(0); fd >= 0; fd = fd_next(fd + 1))
-        if (load_relaxed(&fd_find(fd)->facts.has_our_flag))
-            io_listener_restore(fd);
-}
-
 bool io_note_closing(int fd)
 {
     struct fd_entry *entry = fd_find(fd);
@@ -149,8 +137,6 @@ bool io_note_closing(int fd)
         return false;
     if (load_relaxed(&entry->last_env) && !handler_depth && env_peek())
         registry_drop(env_peek(), fd);
-    if (load_relaxed(&entry->facts.has_our_flag))
-        io_listener_restore(fd);
     fd_retire(fd, true);
     return true;
 }
@@ -232,9 +218,6 @@ long io_fcntl(int fd, int command, long argument)
     if ((command == F_SETLKW || command == F_OFD_SETLKW) && io_parks())
         return lock_record(fd, command, argument);
     struct fd_entry *entry = fd_find(fd);
-    /* The program's own O_NONBLOCK must not look like ours. */
-    if (command == F_SETFL && flags_are_ours(fd, (unsigned)argument))
-        argument &= ~O_APPEND;
     long result = host_make(&SYS_CALL(fcntl, fd, command, argument));
     if (command == F_DUPFD || command == F_DUPFD_CLOEXEC)
         return io_note_duplicate(result, fd);
@@ -259,8 +242,6 @@ long io_ioctl(int fd, unsigned long request, void *argument)
     if ((unsigned)request != FIONBIO)
         return host_make(&SYS_CALL(ioctl, fd, request, argument));
     struct fd_entry *entry = fd_find(fd);
-    if (!entry || !fd_is_exclusive(entry))
-        io_listener_restore(fd);
     long result = sys(ioctl, fd, request, argument);
     if (entry && !result)
         note_mode(fd, entry, *(int *)argument);

@@ -1,6 +1,5 @@
 #include "io/disk.h"
 
-#include "base/annotate.h"
 #include "base/clock.h"
 #include "base/kthread.h"
 #include "base/linux.h"
@@ -136,11 +135,10 @@ static void *disk_main(void *unused)
     return unused;
 }
 
-/* The ring makes the buffered writes to a file one at a time. Valgrind does not see what it reads.
- * Under the threads library, a thread that waits for a disk already makes way for the others. */
+/* The ring makes the buffered writes to a file one at a time. */
 static bool suits_ring(const struct sys_call *call)
 {
-    return !sys_detour && !annotate_under_valgrind() && uring_is_allowed() &&
+    return uring_is_allowed() &&
            (call->number != SYS_pwritev || sys(fcntl, call->arg[0], F_GETFL) & O_DIRECT);
 }
 

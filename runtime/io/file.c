@@ -80,8 +80,9 @@ long io_openat(int directory, const char *path, int flags, mode_t mode)
     if ((error == -ENOENT || error == -ENOTDIR) && !(flags & (O_CREAT | O_NOFOLLOW)))
         return error;
     bool known = !error;
-    long fd = known && S_ISFIFO(status.st_mode) ? helper_call(LANE_ENDLESS, "open", &call, 0)
-                                                : host_make(&call);
+    if (known && S_ISFIFO(status.st_mode))
+        return io_note_fifo(helper_call(LANE_ENDLESS, "open", &call, 0));
+    long fd = host_make(&call);
     struct fd_entry *entry = io_note_new(fd) >= 0 && known ? fd_entry_of((int)fd) : NULL;
     if (entry)
         store_relaxed(&entry->facts.kind, kind_of_file((int)fd, &status, flags));

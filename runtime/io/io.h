@@ -83,11 +83,6 @@ long io_connect(int fd, const struct sockaddr *address, socklen_t length);
 /* This must precede another library's connect. Returns the error for a task that is cancelled or
  * past its deadline, or 0. */
 long io_connect_refusal(int fd);
-/* Takes our O_NONBLOCK off a listener, and returns whether it was on. A thread with hooks off calls
- * this before a blocking accept, and again after EAGAIN. */
-bool io_listener_restore(int fd);
-/* This must precede the start of another program. It is safe with hooks off. */
-void io_before_exec(void);
 
 /* These are in io/multiplex.c. A mask is applied only to take the signals that it unblocks. */
 long io_poll(struct pollfd *fds, nfds_t count, int64_t deadline, const signal_set *mask);
@@ -129,6 +124,7 @@ long io_dup_onto(const struct sys_call *call);
 bool io_note_closing(int fd);
 /* These follow a call, take its result, and return it. They ignore a failure. */
 long io_note_new(long fd);
+long io_note_fifo(long fd);
 long io_note_counter(long fd, int flags); /* This follows eventfd or timerfd_create. */
 long io_note_duplicate(long copy, int original);
 long io_note_socket(long fd, int domain, int type, int protocol);

@@ -3,6 +3,7 @@
 #include "io/io.h"
 #include "io/nowait.h"
 #include "io/request.h"
+#include "io/ring_try.h"
 #include "io/trial.h"
 
 #include <fcntl.h>
@@ -15,8 +16,10 @@
 static bool has_no_type(int fd)
 {
     struct stat status;
-    return load_relaxed(&fd_find(fd)->facts.is_counter) ||
-           (!HOST_BRIEFLY(sys(fstat, fd, &status)) && !(status.st_mode & S_IFMT));
+    const struct fd_facts *facts = &fd_find(fd)->facts;
+    return load_relaxed(&facts->is_counter) ||
+           (!load_relaxed(&facts->is_fifo) && !HOST_BRIEFLY(sys(fstat, fd, &status)) &&
+            !(status.st_mode & S_IFMT));
 }
 
 /* Cuts a write down to what a pipe that poll calls writable surely has room for. */
@@ -92,18 +95,14 @@ static long job_control(int fd)
 
 /* Another thread or process may get in between poll and the call, which then blocks until it is
  * broken off. A device that poll always calls ready is left to a helper in the end. */
-static long attempt_polled(int fd, struct fd_entry *entry, const struct request *request)
+static long attempt_polled(int fd, struct fd_entry *entry, enum direction direction,
+                           struct sys_call call)
 {
-    int count;
-    struct sys_call call = request_call(request, fd, 0, &count);
-    if (is_nonblocking(fd, entry))
-        return host_make(&call);
-    enum direction direction = request->direction;
     bool may_stop = kind_of(entry) == KIND_TERMINAL;
     int64_t patience = load_relaxed(&entry->facts.is_contested) ? SHORT_PATIENCE : FIRST_PATIENCE;
     for (; events_now(fd, direction == IN ? POLLIN : POLLOUT); patience *= 2) {
         if (patience > MOST_PATIENCE)
-            return helper_call(LANE_ENDLESS, "device", &call, count);
+            return helper_call(LANE_ENDLESS, "device", &call, (int)call.arg[2]);
         if (calls_may_block())
             return call_polled(fd, direction, call, FIRST_PATIENCE);
         long result = call_polled(fd, direction, call, patience);
@@ -115,6 +114,27 @@ static long attempt_polled(int fd, struct fd_entry *entry, const struct request 
             return result;
     }
     return call_despite_poll(fd, entry, direction, &call);
+}
+
+static long attempt_without_flag(int fd, struct fd_entry *entry, const struct request *request)
+{
+    int count;
+    struct sys_call call = request_call(request, fd, 0, &count);
+    enum direction direction = request->direction;
+    bool is_fifo = load_relaxed(&entry->facts.is_fifo);
+    /* What follows suits a FIFO in either mode, so an old answer will do until the call waits. */
+    if (!(is_fifo && load_relaxed(&entry->facts.mode) == MODE_BLOCKING) &&
+        is_nonblocking(fd, entry))
+        return host_make(&call);
+    if (!is_fifo || request->flags || !ring_may_try())
+        return attempt_polled(fd, entry, direction, call);
+    short wanted = direction == IN ? POLLIN : POLLOUT, events = events_now(fd, wanted);
+    if (!events)
+        return call_despite_poll(fd, entry, direction, &call);
+    /* The kernel would start a thread of its own for a pipe whose other end is closed. */
+    long result = events == wanted ? ring_try(&call) : NO_RING;
+    return result == NO_RING || result == -EAGAIN ? attempt_polled(fd, entry, direction, call)
+                                                  : result;
 }
 
 static long attempt(int fd, struct fd_entry *entry, const struct request *request)
@@ -131,9 +151,10 @@ static long attempt(int fd, struct fd_entry *entry, const struct request *reques
         if ((sys(fcntl, fd, F_GETFL) & O_ACCMODE) ==
             (request->direction == IN ? O_WRONLY : O_RDONLY))
             return -EBADF;
+        store_relaxed(&entry->facts.is_fifo, sys(fcntl, fd, F_GETPIPE_SZ) > 0);
         store_relaxed(refuses, true);
     }
-    return attempt_polled(fd, entry, request);
+    return attempt_without_flag(fd, entry, request);
 }
 
 /* poll does not say how much a terminal will take, nor tell of a read that ends by VMIN and VTIME.

@@ -1,6 +1,8 @@
 /* accept and connect. */
 #include "test/differential/scenario.h"
 
+#include <sys/syscall.h>
+
 static const int families[] = {AF_INET, AF_UNIX};
 static int listener;
 
@@ -88,6 +90,22 @@ SCENARIO(copy_made_before_the_first_accept_still_blocks)
     EXPECT_EQ(fcntl(copy, F_GETFL) & O_NONBLOCK, 0);
     cue(connect_and_greet, copy);
     MUST(PARKS(accept(copy, NULL, NULL)));
+}
+
+SCENARIO_LOOP(shared_listener_stays_blocking_for_other_programs, COUNT(families))
+{
+    address_t peer = {.length = sizeof peer.storage};
+    listener = MUST(dup(listening_socket(families[variant], 1)));
+    int flags = MUST(unseen_syscall(SYS_fcntl, listener, F_GETFL));
+    cue(connect_and_greet, listener);
+    int fd = MUST(
+        PARKS(accept4(listener, (struct sockaddr *)&peer.storage, &peer.length, SOCK_CLOEXEC)));
+    EXPECT_EQ(unseen_syscall(SYS_fcntl, listener, F_GETFL), flags);
+    EXPECT_EQ(peer.storage.ss_family, families[variant]);
+    EXPECT_LT(peer.length, sizeof peer.storage);
+    EXPECT_EQ(fcntl(fd, F_GETFD), FD_CLOEXEC);
+    EXPECT(!really_nonblocking(fd));
+    receive_text(fd, "hello");
 }
 
 static void stop_listening(int fd)

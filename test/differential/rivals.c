@@ -10,14 +10,16 @@
 enum { MOST_RACES = 4000, MOST_LOSSES = 100 };
 
 static link_t shared;
-static bool for_room;
+static bool for_room, for_connection; /* For a connection, `shared.in` is a listener. */
 static struct {
     int begun, lost, over;
 } * races; /* shared with the rival */
 
-/* A byte to read, or a page to write. */
+/* A byte to read, a page to write, or a connection to accept. */
 static bool prize_try(bool writing)
 {
+    if (for_connection)
+        return !close(writing ? connected_socket(shared.in) : accept(shared.in, NULL, NULL));
     char buffer[PIPE_BUF] = {0};
     size_t size = for_room ? sizeof buffer : 1;
     return (writing ? write(shared.out, buffer, size) : read(shared.in, buffer, size)) > 0;
@@ -96,6 +98,13 @@ SCENARIO_LOOP(write_that_loses_its_room_holds_up_nobody, ENDING_STREAMS - PIPE)
     shared = link_open(PIPE + variant);
     for_room = true;
     fill(shared.out);
+    race_a_process();
+}
+
+SCENARIO(accept_that_loses_its_connection_holds_up_nobody)
+{
+    shared.in = listening_socket(AF_UNIX, 8);
+    for_connection = true;
     race_a_process();
 }
 

@@ -163,6 +163,17 @@ SCENARIO_LOOP(small_writes_fill_a_pipe_to_the_last_byte, 2)
     EXPECT_EQ(PARKS(write(link.out, "x", 1)), 1);
 }
 
+SCENARIO_LOOP(packets_keep_their_bounds_in_a_pipe, 2)
+{
+    link_t link = link_open(variant ? PIPE : FIFO);
+    char buffer[9];
+    EXPECT_OK(fcntl(link.out, F_SETFL, O_DIRECT));
+    send_text(link.out, "one");
+    send_text(link.out, "three");
+    EXPECT_EQ(read(link.in, buffer, sizeof buffer), 3);
+    EXPECT_EQ(read(link.in, buffer, sizeof buffer), 5);
+}
+
 enum { WRITERS = 3, RECORDS = 40, RECORD = PIPE_BUF - 1 };
 
 static void exchange_records(int number)
