@@ -65,6 +65,25 @@ SCENARIO(fifo_and_shared_listener_need_no_timer)
     expect_no_timer(0);
 }
 
+static void prepare_and_expect_no_timer(int unused)
+{
+    prepare();
+    expect_no_timer(unused);
+}
+
+static void play_on_own_loop(int unused)
+{
+    stage_play(0, prepare_and_expect_no_timer, unused);
+}
+
+/* The second thread takes over the first one's env. */
+TEST(thread_that_follows_another_gets_a_ring_of_its_own)
+{
+    need_ring();
+    for (int i = 0; i < 2; i++)
+        thread_join(thread_start(play_on_own_loop, 0));
+}
+
 static int count_threads(void)
 {
     struct stat status;
