@@ -120,6 +120,7 @@ void fiber_call(char *stack, wait_fn *wait);
 bool fiber_inline(wait_fn *wait);
 bool fiber_jump(wait_fn *wait);
 __asm__(".pushsection .text\n"
+        ".globl fiber_call, fiber_inline, fiber_jump\n"
         "fiber_call: .cfi_startproc\n"
         "  push %rbp; .cfi_def_cfa_offset 16; .cfi_offset %rbp, -16\n"
         "  mov %rsp, %rbp; .cfi_def_cfa_register %rbp\n"

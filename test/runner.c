@@ -50,6 +50,12 @@ bool runner_uses_threads(void)
     return getenv("TEST_ON_A_THREAD");
 }
 
+bool runner_is_slow(void)
+{
+    const char *multiplier = getenv("CK_TIMEOUT_MULTIPLIER");
+    return multiplier && strtod(multiplier, NULL) > 1;
+}
+
 void runner_call(void (*body)(int), int run)
 {
     if (!runner_uses_threads()) {

@@ -16,6 +16,8 @@ extern "C" {
 void runner_add(const TTest *test, int runs);
 void runner_call(void (*body)(int), int run);
 bool runner_uses_threads(void);
+/* Returns whether the time limit has been stretched. */
+bool runner_is_slow(void);
 /* Unless `condition` holds, ends the test, and the runner reports it as skipped for lack of `need`.
  * Call it from the test's own process. */
 void skip_unless(bool condition, const char *need);

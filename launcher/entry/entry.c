@@ -204,6 +204,33 @@ static long rest_make(const struct sys_call *call)
     return thread_self ? call_dispatch(&(struct program_call){*call, NULL}) : sys_make(call);
 }
 
+/* Takes part in dissolving, and goes back to the program. From glibc 2.41, the handler of a cancel
+ * acts only if it finds the thread at libc's own system call. So the kernel restores the mask and
+ * the registers in one step, and a cancel that has come meanwhile ends a call that has a rest. */
+__attribute__((noreturn)) static void dissolve_and_leave(const struct sys_call *call, bool has_rest,
+                                                         ucontext_t *context)
+{
+    greg_t *registers = context->uc_mcontext.gregs;
+    signal_set pending = 0;
+    *mask_in(context) = thread_self->mask;
+    context->uc_stack = thread_self->alternate_stack;
+    dissolve_join(start_after_dissolving);
+    if (has_rest)
+        sys(rt_sigpending, &pending, sizeof pending);
+    else
+        call_settle(registers, call->number, NULL);
+    registers[REG_RIP] = patch_kept_address(registers[REG_RIP]);
+    dissolve_leave();
+    if (!has_rest)
+        frame_return(context);
+    mask_replace(*mask_in(context), NULL);
+    if (!(pending & SIGNAL_BIT(__SIGRTMIN)))
+        registers[REG_RAX] = resume(call, registers[REG_RAX], rest_make);
+    else if (registers[REG_RAX] < 0)
+        registers[REG_RAX] = -EINTR;
+    frame_resume(context, false);
+}
+
 __attribute__((noreturn)) static frame_fn deliver_and_leave;
 
 /* Goes back to the program, by way of its handlers. `number` is the call that has just been made.
@@ -213,7 +240,7 @@ __attribute__((noreturn)) static void leave(int number, siginfo_t *unused, void 
     (void)unused;
     ucontext_t *context = frame;
     greg_t *registers = context->uc_mcontext.gregs;
-    const struct sys_call call = call_in(number, registers);
+    struct sys_call call = call_in(number, registers);
     bool has_rest = false;
     while (thread_self) {
         has_rest = has_rest || (number != NO_CALL && call_has_rest(&call, registers[REG_RAX]));
@@ -228,7 +255,7 @@ __attribute__((noreturn)) static void leave(int number, siginfo_t *unused, void 
         }
         if (signalled) {
             call_settle(registers, number, &action);
-            number = NO_CALL;
+            call.number = number = NO_CALL;
             has_rest = false;
             char *top = handler_stack(&action, context);
             action_due = action;
@@ -240,20 +267,16 @@ __attribute__((noreturn)) static void leave(int number, siginfo_t *unused, void 
         mask_unsave(thread_self);
         if (thread_has_signal(thread_self))
             continue;
-        if (unlikely(dissolve_is_due()) && carrier_self->bound) {
-            dissolve_join(start_after_dissolving);
-        } else if (unlikely(has_rest)) {
-            registers[REG_RAX] = resume(&call, registers[REG_RAX], rest_make);
-            has_rest = false;
-        } else {
+        if (unlikely(dissolve_is_due()) && carrier_self->bound)
+            dissolve_and_leave(&call, has_rest, context);
+        if (likely(!has_rest)) {
             runtime_leave();
             break;
         }
-    }
-    if (unlikely(has_rest))
         registers[REG_RAX] = resume(&call, registers[REG_RAX], rest_make);
-    else
-        call_settle(registers, number, NULL);
+        has_rest = false;
+    }
+    call_settle(registers, number, NULL);
     if (unlikely(!thread_self))
         registers[REG_RIP] = patch_kept_address(registers[REG_RIP]);
     frame_resume(context, thread_self != NULL);

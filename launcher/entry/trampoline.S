@@ -214,6 +214,11 @@ LABEL(frame_resume_again)
     jmp entry_leave
 END(frame_resume)
 
+FUNCTION(frame_return)
+    mov %rdi, %rsp
+    jmp sys_gate_sigreturn
+END(frame_return)
+
 FUNCTION(frame_enter)
     lea sys_gate_sigreturn(%rip), %rax
     mov %rax, -8(%rdx)

@@ -13,10 +13,13 @@
 #define RECOUNT_INTERVAL (200 * MICROSECOND)
 
 static THREAD_LOCAL struct thread *dissolved_self;
+/* The thread's next call is one that corun could not follow. */
+static THREAD_LOCAL bool is_cause;
 
 static const char *first_reason;
 static struct {
     uint32_t arrived, generation;
+    uint32_t leaving; /* So many threads have yet to call dissolve_leave. */
 } barrier;
 
 struct thread *dissolved_thread(void)
@@ -60,6 +63,7 @@ long dissolve_begin(const char *reason)
     }
     if (reason)
         store_ordered(&first_reason, reason);
+    is_cause = true;
     spin_take(&threads.lock);
     thread_summon(thread_self);
     return -ENTRY_RESTART_ALWAYS;
@@ -123,17 +127,24 @@ void dissolve_join(void (*finish)(const char *reason))
     signals_hand_back();
     sys(sigaltstack, &self->alternate_stack, NULL);
     sys(set_tid_address, self->clear_id);
-    signal_set mask = self->mask;
     dissolved_self = self == threads.leader ? NULL : self;
     thread_self = NULL;
     entry_attention = 0;
     /* A thread that went on now could install a sandbox that forbids the others' calls above. */
     if (barrier_wait(NULL)) {
+        store_ordered(&barrier.leaving, threads.count);
         finish(exchange(&first_reason, NULL));
         barrier_open();
     }
     env_of_thread = NULL;
     if (thread_client)
         thread_client->on_release();
-    mask_replace(mask, NULL);
+}
+
+void dissolve_leave(void)
+{
+    fetch_add(&barrier.leaving, -1);
+    for (unsigned tries = 0; is_cause && load_ordered(&barrier.leaving);)
+        spin_pause(&tries);
+    is_cause = false;
 }

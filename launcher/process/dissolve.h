@@ -18,8 +18,11 @@ INLINE bool dissolve_is_due(void)
 }
 
 /* Each thread calls this on its own carrier when that is true, and is then no thread of ours. One
- * of them calls finish(reason) while the others wait. */
+ * of them calls finish(reason) while the others wait. It returns with every signal blocked. */
 void dissolve_join(void (*finish)(const char *reason));
+/* Each thread then calls this, just before the call that gives it its own signal mask. A thread
+ * that is about to install a sandbox waits here for the others. */
+void dissolve_leave(void);
 
 /* After that, this returns the caller's record if it has an invented id, or else NULL. */
 struct thread *dissolved_thread(void);

@@ -78,16 +78,26 @@ const struct unwind_index *object_unwind_index(const struct object *object)
     return index_if_usual(object_segment(object, PT_GNU_EH_FRAME));
 }
 
+/* This is struct dl_find_object, which the headers lack before glibc 2.35. */
+struct found_object {
+    uint64_t flags;
+    void *start, *end, *link_map, *eh_frame;
+    uint64_t reserved[7];
+};
+
+static int (*find_object)(uintptr_t address, struct found_object *found);
+
+/* Even a weak reference would keep the library from loading on glibc 2.34, for its version. */
+__attribute__((constructor)) static void find_object_resolve(void)
+{
+    find_object = dlsym(RTLD_DEFAULT, "_dl_find_object");
+    dlerror();
+}
+
 const struct unwind_index *unwind_index_at(uintptr_t address)
 {
-#if __GLIBC_PREREQ(2, 35)
-#pragma weak _dl_find_object
-    struct dl_find_object found;
-    if (_dl_find_object && !_dl_find_object((void *)address, &found))
-        return index_if_usual(found.dlfo_eh_frame);
-#endif
-    (void)address;
-    return NULL;
+    struct found_object found;
+    return find_object && !find_object(address, &found) ? index_if_usual(found.eh_frame) : NULL;
 }
 
 size_t unwind_index_rank(const struct unwind_index *index, uintptr_t address)

@@ -41,13 +41,15 @@ test-libc-update: ready-suites | $(ROOTS)/debian13.made
 	@echo "== $@"
 	@tools/in-root $(basename $|) $(RUN_READY) api differential hooks launcher corun
 
-test-linux-6.1: GUEST_SUITES = demo api differential hooks launcher
-# The launcher needs Linux 5.11.
-test-linux-5.10: GUEST_SUITES = demo api differential hooks
 # Debian 13's QEMU, because Debian 12's emulates iretq wrongly, and hangs at times with two processors.
+in_guest = tools/in-guest $(basename $|) 'CK_TIMEOUT_MULTIPLIER=5 $(RUN_READY) $(1)'
+# The launcher needs Linux 5.11. It gets one processor, since QEMU lets a second one run a mixture of
+# old and new bytes where an instruction is rewritten.
+test-linux-6.1: GUEST_LAUNCHER = GUEST_CPUS=1 $(call in_guest,launcher)
 test-linux-6.1 test-linux-5.10: test-%: ready-suites | $(ROOTS)/debian13.made $(ROOTS)/%.made
 	@echo "== $@"
-	@tools/in-guest $(basename $|) 'CK_TIMEOUT_MULTIPLIER=5 $(RUN_READY) $(GUEST_SUITES)'
+	@$(call in_guest,demo api differential hooks)
+	@$(GUEST_LAUNCHER)
 
 # The oldest kernel headers that are supported.
 test-linux-5.10: test-headers-5.10

@@ -1,5 +1,5 @@
-/* A call goes on undisturbed while another thread changes its thread's affinity, or installs a
- * seccomp filter. */
+/* A call goes on undisturbed, and can be cancelled, while another thread changes its thread's
+ * affinity, or installs a seccomp filter. */
 #include "test/preload/deny.h"
 #include "test/preload/support.h"
 
@@ -118,4 +118,34 @@ TEST_LOOP(a_disturbed_transfer_moves_all_its_bytes, DISTURBANCES)
         receive_all((void *)i);
     for (int i = 0; i <= SENDS; i++)
         finish(threads[i]);
+}
+
+THREAD(wait_for_a_cancel)
+{
+    int silent[2];
+    EXPECT(!pipe(silent));
+    begun++;
+    if ((long)arg % 3 == 0)
+        pause();
+    else if ((long)arg % 3 == 1)
+        sleep(100);
+    else
+        EXPECT(read(silent[0], &(char){0}, 1) == 1);
+    return NULL;
+}
+
+TEST(a_cancel_right_after_a_sandbox_finds_every_waiting_thread)
+{
+    pthread_t threads[30];
+    for (long i = 0; i < COUNT(threads); i++)
+        threads[i] = start(wait_for_a_cancel, (void *)i);
+    /* The first cancel loads the unwinder, which takes long. */
+    EXPECT(!pthread_cancel(threads[0]) && finish(threads[0]) == PTHREAD_CANCELED);
+    AWAIT(begun == COUNT(threads));
+    sleep_ms(20);
+    disturb(1, threads, 0);
+    for (int i = 1; i < COUNT(threads); i++)
+        EXPECT(!pthread_cancel(threads[i]));
+    for (int i = 1; i < COUNT(threads); i++)
+        EXPECT(finish(threads[i]) == PTHREAD_CANCELED);
 }

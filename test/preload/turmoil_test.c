@@ -162,8 +162,7 @@ static void turmoil(void)
     handle(SIGALRM, hear, SA_RESTART);
     handle(SIGPROF, hear, SA_RESTART);
     /* An emulated machine would do nothing but take these signals. */
-    const char *slowness = getenv("CK_TIMEOUT_MULTIPLIER");
-    long period = slowness && strtod(slowness, NULL) > 1 ? 10000 : 700;
+    long period = runner_is_slow() ? 10000 : 700;
     const struct itimerval often = {{0, period}, {0, period}};
     EXPECT(!setitimer(ITIMER_REAL, &often, NULL) && !setitimer(ITIMER_PROF, &often, NULL));
     pthread_barrier_init(&all_workers, NULL, WORKERS + 1);

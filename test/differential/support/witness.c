@@ -2,6 +2,7 @@
 
 #include "test/differential/support/clocks.h"
 #include "test/differential/support/descriptors.h"
+#include "test/runner.h"
 
 #include <sched.h>
 #include <signal.h>
@@ -22,7 +23,7 @@ static int cue_count;
 static actor_t witness;
 static atomic_bool call_began, witness_ran;
 static int64_t began_at;
-static long preemptions_before;
+static struct rusage usage_before;
 
 static void cue_add(cue_t next)
 {
@@ -99,7 +100,7 @@ static struct rusage thread_usage(void)
 
 void witness_start(void)
 {
-    preemptions_before = thread_usage().ru_nivcsw;
+    usage_before = thread_usage();
     call_began = witness_ran = false;
     began_at = now_ns();
     witness = actor_start(watch, cue_count);
@@ -117,11 +118,20 @@ bool witness_finish(void)
     return ran;
 }
 
+/* An emulated machine also stalls in ways that its kernel does not count. There, only a sleep shows
+ * that a call held up its thread. */
+static bool may_have_stalled(void)
+{
+    struct rusage usage = thread_usage();
+    return usage.ru_nivcsw != usage_before.ru_nivcsw ||
+           (runner_is_slow() && usage.ru_nvcsw == usage_before.ru_nvcsw);
+}
+
 void witness_confirm(const char *file, int line, int least_ms)
 {
     long long took_us = (now_ns() - began_at) / 1000;
     /* On a busy machine a short timeout can pass before its call has begun. */
-    bool delayed = least_ms && thread_usage().ru_nivcsw != preemptions_before;
+    bool delayed = least_ms && may_have_stalled();
     if (!witness_ran && stage_current()->one_thread && !delayed)
         expect_fail(file, line, "no other actor ran during the call (errno: %s)", strerror(errno));
     if (took_us < least_ms * 1000)
