@@ -206,28 +206,25 @@ static long rest_make(const struct sys_call *call)
 
 /* Takes part in dissolving, and goes back to the program. From glibc 2.41, the handler of a cancel
  * acts only if it finds the thread at libc's own system call. So the kernel restores the mask and
- * the registers in one step, and a cancel that has come meanwhile ends a call that has a rest. */
+ * the registers in one step. */
 __attribute__((noreturn)) static void dissolve_and_leave(const struct sys_call *call, bool has_rest,
                                                          ucontext_t *context)
 {
     greg_t *registers = context->uc_mcontext.gregs;
-    signal_set pending = 0;
     *mask_in(context) = thread_self->mask;
     context->uc_stack = thread_self->alternate_stack;
     dissolve_join(start_after_dissolving);
-    if (has_rest)
-        sys(rt_sigpending, &pending, sizeof pending);
-    else
-        call_settle(registers, call->number, NULL);
+    /* A signal that has come meanwhile interrupts the call. */
+    struct action action;
+    bool signalled = signals_claim_native(~*mask_in(context), &action);
+    if (signalled || !has_rest)
+        call_settle(registers, call->number, signalled ? &action : NULL);
     registers[REG_RIP] = patch_kept_address(registers[REG_RIP]);
     dissolve_leave();
-    if (!has_rest)
+    if (signalled || !has_rest)
         frame_return(context);
     mask_replace(*mask_in(context), NULL);
-    if (!(pending & SIGNAL_BIT(__SIGRTMIN)))
-        registers[REG_RAX] = resume(call, registers[REG_RAX], rest_make);
-    else if (registers[REG_RAX] < 0)
-        registers[REG_RAX] = -EINTR;
+    registers[REG_RAX] = resume(call, registers[REG_RAX], rest_make);
     frame_resume(context, false);
 }
 

@@ -334,3 +334,17 @@ void signals_hand_back(void)
     held_release();
     spin_drop(&threads.lock);
 }
+
+bool signals_claim_native(signal_set among, struct action *action)
+{
+    /* A signal that queues would lose its place, but a thread gets only one cancel. */
+    signal_set cancel = SIGNAL_BIT(__SIGRTMIN);
+    among &= (actions_handled() & (cancel - 1)) | cancel;
+    siginfo_t info;
+    long number = sys(rt_sigtimedwait, &among, &info, &(struct timespec){0}, sizeof among);
+    if (number <= 0)
+        return false;
+    sys(rt_tgsigqueueinfo, threads.process_id, sys(gettid, 0), number, &info);
+    kernel_action((int)number, NULL, action);
+    return true;
+}

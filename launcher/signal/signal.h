@@ -53,6 +53,9 @@ void signals_collect(void);
 bool signal_next(siginfo_t *info, struct action *action);
 /* Moves the caller's pending signals to the kernel, for exec or dissolving. */
 void signals_hand_back(void);
+/* After that, and with every signal blocked, makes the caller the taker of a handled signal that is
+ * pending in the kernel, and gives its disposition. Returns false if there is none. */
+bool signals_claim_native(signal_set among, struct action *action);
 /* Drops a signal wherever it is pending. The caller holds threads.lock. */
 void signals_discard(int number);
 /* Releases threads.lock, after pending signals may have been taken or discarded. */
