@@ -1,6 +1,6 @@
 # FetchContent and add_subdirectory give the targets that find_package(corun) does. The Makefile
 # builds them, so this file lists no sources.
-cmake_minimum_required(VERSION 3.14...3.25)
+cmake_minimum_required(VERSION 4.4)
 project(corun C)
 
 include(ProcessorCount)

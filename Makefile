@@ -24,8 +24,8 @@ WARNINGS := -Wall -Wextra -Wshadow $(if $(WERROR),-Werror)
 # -iquote keeps our folders from hiding system headers.
 INCLUDES := -iquote . -iquote runtime
 BASE_FLAGS := -D_GNU_SOURCE $(INCLUDES) -pthread -MMD -MP $(WARNINGS) $(CPPFLAGS)
-ALL_CFLAGS := -std=gnu11 $(BASE_FLAGS) $(CFLAGS)
-ALL_CXXFLAGS := $(BASE_FLAGS) $(CXXFLAGS)
+ALL_CFLAGS := -std=gnu23 $(BASE_FLAGS) $(CFLAGS)
+ALL_CXXFLAGS := -std=gnu++23 $(BASE_FLAGS) $(CXXFLAGS)
 # The switch keeps no shadow stack, so no object may claim that it does. The hooks define the names
 # that _FORTIFY_SOURCE and _FILE_OFFSET_BITS would redirect. Thread cancellation unwinds our frames.
 # Aligned functions keep the speed of a switch from depending on what was linked before it.

@@ -51,7 +51,7 @@ HOOK_EITHER(int, sendmmsg, (int fd, struct mmsghdr *messages, unsigned count, in
  * stay on, so its talk with the proxy parks. */
 EXPORT int connect(int fd, const struct sockaddr *address, socklen_t length)
 {
-    __typeof__(&connect) next = REAL(connect);
+    typeof(&connect) next = REAL(connect);
     if (!io_parks())
         return next(fd, address, length);
     if (real_is_libc(next))

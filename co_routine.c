@@ -137,7 +137,7 @@ void co_yield_ct(void)
     switch_to(env, co, routine_below(env, co));
 }
 
-void(co_yield )(stCoRoutine_t *co)
+void(co_yield)(stCoRoutine_t *co)
 {
     (void)co;
     co_yield_ct();

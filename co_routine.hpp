@@ -935,15 +935,15 @@ template <class T> class channel;
 template <class T> class received : public channel_status
 {
   public:
-    T &operator*() &noexcept
+    T &operator*() & noexcept
     {
         return *element.get();
     }
-    const T &operator*() const &noexcept
+    const T &operator*() const & noexcept
     {
         return *element.get();
     }
-    T &&operator*() &&noexcept
+    T &&operator*() && noexcept
     {
         return std::move(*element.get());
     }

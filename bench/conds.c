@@ -11,7 +11,7 @@ typedef st_cond_t cond_t;
 #define task_start(fn, arg) REQUIRE(st_thread_create(fn, arg, 0, 128 * 1024))
 #define cond_new() st_cond_new()
 #define cond_wait(cond) REQUIRE(st_cond_wait(cond) == 0)
-#define cond_wait_ms(cond, ms) REQUIRE(st_cond_timedwait(cond, (ms)*1000) == 0)
+#define cond_wait_ms(cond, ms) REQUIRE(st_cond_timedwait(cond, (ms) * 1000) == 0)
 #define cond_signal(cond) st_cond_signal(cond)
 #define cond_broadcast(cond) st_cond_broadcast(cond)
 #else

@@ -2,7 +2,6 @@
 #ifndef BENCH_NET_H
 #define BENCH_NET_H
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <sys/types.h>
 

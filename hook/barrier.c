@@ -19,7 +19,7 @@ struct __attribute__((may_alias)) barrier {
     uint32_t sleepers; /* threads, not coroutines */
     uint32_t users;    /* calls that will touch this memory again */
 };
-_Static_assert(sizeof(struct barrier) <= sizeof(pthread_barrier_t), "ours fits in libc's");
+static_assert(sizeof(struct barrier) <= sizeof(pthread_barrier_t), "ours fits in libc's");
 
 static struct barrier *barrier_of(pthread_barrier_t *barrier)
 {

@@ -49,7 +49,7 @@ EXPORT int pipe2(int fds[2], int flags)
 /* A library that comes after us and has seen the connect must see the close too. */
 EXPORT int close(int fd)
 {
-    __typeof__(&close) next = REAL(close);
+    typeof(&close) next = REAL(close);
     if (io_parks() && real_is_libc(next))
         return (int)sys_to_libc(io_close(fd));
     return io_note_closing(fd) ? next(fd) : (int)sys_to_libc(-EBADF);

@@ -25,7 +25,7 @@
          io_call(&HOOK_SYS_CALL_(call, HOOK_ARGUMENTS_ arguments)))
 
 /* This defines another name for a hook in the same file, such as the 64-bit one. */
-#define HOOK_ALIAS(other, name) EXPORT extern __typeof__(name) other __attribute__((alias(#name)))
+#define HOOK_ALIAS(other, name) EXPORT extern typeof(name) other __attribute__((alias(#name)))
 
 /* HOOK_CHECKED defines _FORTIFY_SOURCE's spelling of a call, which first checks the size of the
  * buffer. */

@@ -4,8 +4,6 @@
 #ifndef HOOK_LOADER_H
 #define HOOK_LOADER_H
 
-#include <stdbool.h>
-
 /* Says whether the running coroutine is inside dlopen or dlclose, and others would wait for it. */
 bool loader_is_held_by_caller(void);
 

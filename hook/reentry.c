@@ -51,7 +51,7 @@ static NOINLINE struct rule rule_find(uintptr_t pc)
 INLINE struct rule rule_cached(uintptr_t pc)
 {
     uint64_t hash = pc * 0x9e3779b97f4a7c15;
-    __typeof__(&cache[0]) entry = &cache[hash >> (64 - CACHE_BITS)];
+    typeof(&cache[0]) entry = &cache[hash >> (64 - CACHE_BITS)];
     union {
         uint64_t bits;
         struct rule rule;

@@ -69,9 +69,7 @@ static bool held_by_anyone(void *lock)
 }
 
 #define RWLOCK_OPS(...)                                                                            \
-    {                                                                                              \
-        .what = "pthread rwlock", .needs_polling = rwlock_needs_polling, __VA_ARGS__               \
-    }
+    {.what = "pthread rwlock", .needs_polling = rwlock_needs_polling, __VA_ARGS__}
 
 static const struct lock_ops write_ops =
     RWLOCK_OPS(.attempt = write_attempt, .may_be_held = written_by_caller);

@@ -59,7 +59,7 @@ void __longjmp_chk(sigjmp_buf target, int value) __attribute__((noreturn));
     {                                                                                              \
         handler_jump();                                                                            \
         REAL(name)(target, value);                                                                 \
-        __builtin_unreachable();                                                                   \
+        unreachable();                                                                             \
     }
 
 HOOK_JUMP(longjmp)

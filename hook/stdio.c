@@ -29,7 +29,7 @@ int __isoc23_vfscanf(FILE *file, const char *format, va_list arguments);
 #define CALL_LOCKED(file, call)                                                                    \
     (__extension__({                                                                               \
         enum stream_hold hold_ = stream_enter(file);                                               \
-        __auto_type result_ = call;                                                                \
+        auto result_ = call;                                                                       \
         stream_leave(file, hold_);                                                                 \
         result_;                                                                                   \
     }))

@@ -13,4 +13,4 @@ static void say_native(int argc, char **argv)
 
 /* This runs before libc has learnt the program's name. The constructor attribute would lose the
  * arguments under -flto. */
-__attribute__((section(".init_array"), used)) static __typeof__(&say_native) entry = say_native;
+__attribute__((section(".init_array"), used)) static typeof(&say_native) entry = say_native;

@@ -4,7 +4,6 @@
 #define TEST_FIBERS_H
 
 #include <signal.h>
-#include <stdbool.h>
 #include <stdint.h>
 #include <sys/mman.h>
 #include <ucontext.h>

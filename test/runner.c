@@ -17,7 +17,7 @@ static Suite *suite;
 static struct skips {
     int count;
     char lines[][200];
-} * skips;
+} *skips;
 static int run_count;
 
 void runner_add(const TTest *test, int runs)

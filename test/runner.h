@@ -5,7 +5,6 @@
 #define TEST_RUNNER_H
 
 #include <check.h>
-#include <stdbool.h>
 
 /* Check defines this deprecated macro, which breaks the headers of C++. */
 #undef fail

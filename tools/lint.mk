@@ -1,7 +1,7 @@
 # `make lint` checks every source file; lint-format, lint-tidy, lint-shell, lint-python and lint-layers
 # do a part. `make format` rewrites the C and C++ files.
 
-LINT_PACKAGES = clang-format clang-tidy shellcheck flake8 mypy python3-typeshed $(QUICK_PACKAGES) \
+LINT_PACKAGES = clang-format-22 clang-tidy-22 shellcheck flake8 mypy python3-typeshed $(QUICK_PACKAGES) \
 	$(BENCH_BUILD_PACKAGES) $(filter %-dev,$(SLOW_PACKAGES))
 
 # sources(FIND_TESTS)
@@ -19,10 +19,10 @@ lint:
 	+@$(PARALLEL_MAKE) -k lint-format lint-shell lint-python lint-layers lint-tidy
 
 format:
-	@clang-format -i $(C_SOURCES)
+	@clang-format-22 -i $(C_SOURCES)
 
 lint-format:
-	@clang-format --dry-run --Werror $(C_SOURCES)
+	@clang-format-22 --dry-run --Werror $(C_SOURCES)
 
 lint-shell:
 	@shellcheck $(SHELL_SOURCES)
@@ -41,5 +41,5 @@ lint-tidy:
 # `make tidy/FILE` checks one file.
 tidy/test/clients/%: TIDY_FLAGS = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(CLIENT_LIBRARIES)))
 tidy/%: %
-	@output=$$(clang-tidy --quiet $< -- -std=$(if $(filter %.cc,$<),gnu++17,gnu11) -D_GNU_SOURCE $(INCLUDES) \
+	@output=$$(clang-tidy-22 --quiet $< -- -std=$(if $(filter %.cc,$<),gnu++23,gnu23) -D_GNU_SOURCE $(INCLUDES) \
 		$(TIDY_FLAGS) 2>&1) || { printf '%s\n' "$$output"; exit 1; }

@@ -9,6 +9,8 @@ obstacle: corun needs Linux on x86-64 or ARM64
 obstacle: corun needs glibc; musl and other C libraries are not supported
 #elif !__GLIBC_PREREQ(2, 34)
 obstacle: corun needs glibc 2.34 or later
+#elif defined(__clang__) ? __clang_major__ < 18 : __GNUC__ < 14
+obstacle: corun is written in C23, and needs gcc 14 or clang 18, or later; CC=... chooses the compiler
 #else
 #include <linux/version.h>
 #if LINUX_VERSION_CODE < KERNEL_VERSION(5, 10, 0)

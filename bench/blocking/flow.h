@@ -4,7 +4,6 @@
 #ifndef BENCH_FLOW_H
 #define BENCH_FLOW_H
 
-#include <stdbool.h>
 #include <stdint.h>
 
 typedef uint64_t flow_t;

@@ -8,7 +8,7 @@ static struct client {
     redisContext *redis;
     flow_t flow;
     long long counter;
-} * clients;
+} *clients;
 static long client_count, requests_each;
 
 static void *increment(void *arg)

@@ -21,7 +21,7 @@ static struct connection {
     long sent, received;
     bool awaits_room;
     int64_t started;
-} * connections;
+} *connections;
 
 static struct bytes request, reply;
 static int port, epoll;

@@ -3,7 +3,6 @@
 
 #include <elf.h>
 #include <limits.h>
-#include <stdbool.h>
 #include <string.h>
 #include <unistd.h>
 

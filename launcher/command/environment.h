@@ -2,8 +2,6 @@
 #ifndef LAUNCHER_COMMAND_ENVIRONMENT_H
 #define LAUNCHER_COMMAND_ENVIRONMENT_H
 
-#include <stdbool.h>
-
 struct settings {
     int jobs;
     bool stats, no_inherit;

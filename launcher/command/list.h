@@ -1,8 +1,6 @@
 #ifndef LAUNCHER_COMMAND_LIST_H
 #define LAUNCHER_COMMAND_LIST_H
 
-#include <stdbool.h>
-
 /* Prints the threads, tasks and loops of the process with this id, and exits. */
 _Noreturn void list_and_exit(const char *pid_text, bool as_json);
 

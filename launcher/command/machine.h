@@ -2,8 +2,6 @@
 #ifndef LAUNCHER_COMMAND_MACHINE_H
 #define LAUNCHER_COMMAND_MACHINE_H
 
-#include <stdbool.h>
-
 struct machine {
     bool x86_64, dispatch, fsgsbase, xsave;
 };

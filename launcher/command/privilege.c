@@ -2,7 +2,6 @@
 
 #include <endian.h>
 #include <linux/capability.h>
-#include <stdbool.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>

@@ -50,8 +50,8 @@ static char *stack_pointer(const ucontext_t *context)
 }
 
 /* Copies a signal frame to just below `top`, and goes on there in fn(number, info, context). */
-__attribute__((noreturn)) static void frame_move(int number, const siginfo_t *info,
-                                                 const ucontext_t *context, char *top, frame_fn *fn)
+[[noreturn]] static void frame_move(int number, const siginfo_t *info, const ucontext_t *context,
+                                    char *top, frame_fn *fn)
 {
     const char *state = (const char *)context->uc_mcontext.fpregs;
     uint32_t state_size = *(const uint32_t *)(state + XSAVE_SIZE_AT);
@@ -207,8 +207,8 @@ static long rest_make(const struct sys_call *call)
 /* Takes part in dissolving, and goes back to the program. From glibc 2.41, the handler of a cancel
  * acts only if it finds the thread at libc's own system call. So the kernel restores the mask and
  * the registers in one step. */
-__attribute__((noreturn)) static void dissolve_and_leave(const struct sys_call *call, bool has_rest,
-                                                         ucontext_t *context)
+[[noreturn]] static void dissolve_and_leave(const struct sys_call *call, bool has_rest,
+                                            ucontext_t *context)
 {
     greg_t *registers = context->uc_mcontext.gregs;
     *mask_in(context) = thread_self->mask;
@@ -228,11 +228,11 @@ __attribute__((noreturn)) static void dissolve_and_leave(const struct sys_call *
     frame_resume(context, false);
 }
 
-__attribute__((noreturn)) static frame_fn deliver_and_leave;
+[[noreturn]] static frame_fn deliver_and_leave;
 
 /* Goes back to the program, by way of its handlers. `number` is the call that has just been made.
  */
-__attribute__((noreturn)) static void leave(int number, siginfo_t *unused, void *frame)
+[[noreturn]] static void leave(int number, siginfo_t *unused, void *frame)
 {
     (void)unused;
     ucontext_t *context = frame;
@@ -305,7 +305,7 @@ static void controls_restore(const ucontext_t *context)
                        "d"(0));
 }
 
-__attribute__((noreturn)) static void perform_and_leave(int number, siginfo_t *info, void *frame)
+[[noreturn]] static void perform_and_leave(int number, siginfo_t *info, void *frame)
 {
     ucontext_t *context = frame;
     greg_t *registers = context->uc_mcontext.gregs;
@@ -315,14 +315,14 @@ __attribute__((noreturn)) static void perform_and_leave(int number, siginfo_t *i
     leave(number, info, context);
 }
 
-__attribute__((noreturn)) static void bind_and_leave(int unused, siginfo_t *info, void *context)
+[[noreturn]] static void bind_and_leave(int unused, siginfo_t *info, void *context)
 {
     (void)unused;
     thread_bind(thread_self->id, BIND_OBJECT);
     leave(NO_CALL, info, context);
 }
 
-__attribute__((noreturn)) static void on_trap(const siginfo_t *info, ucontext_t *context)
+[[noreturn]] static void on_trap(const siginfo_t *info, ucontext_t *context)
 {
     greg_t *registers = context->uc_mcontext.gregs;
     int number = (int)registers[REG_RAX];

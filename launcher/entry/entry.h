@@ -20,14 +20,14 @@ bool entry_call(greg_t *registers);
 
 /* Sets entry_outside to `outside` and resumes the context in a signal frame, but leaves the signal
  * mask and stack alone. If a signal comes first, it starts again at entry_leave. */
-__attribute__((noreturn)) void frame_resume(ucontext_t *context, bool outside);
+[[noreturn]] void frame_resume(ucontext_t *context, bool outside);
 /* Resumes the context in a signal frame as a handler's return would, with its mask and stack. */
-__attribute__((noreturn)) void frame_return(ucontext_t *context);
+[[noreturn]] void frame_return(ucontext_t *context);
 /* Goes back to the program, by way of its handlers. */
-__attribute__((noreturn)) void entry_leave(ucontext_t *context);
+[[noreturn]] void entry_leave(ucontext_t *context);
 /* Calls handler(number, info, context) as the kernel would, on the frame that holds `context`. */
-__attribute__((noreturn)) void frame_enter(int number, siginfo_t *info, ucontext_t *context,
-                                           void (*handler)(int, siginfo_t *, void *));
+[[noreturn]] void frame_enter(int number, siginfo_t *info, ucontext_t *context,
+                              void (*handler)(int, siginfo_t *, void *));
 
 /* This is the kernel's handler for every signal that we catch. It runs on the carrier's signal
  * stack, so that the kernel writes nothing on the program's. */

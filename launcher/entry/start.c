@@ -265,4 +265,4 @@ static void start(int argc, char **argv, char **environment)
 
 /* Not the constructor attribute: with -flto, gcc calls those from a wrapper that drops arguments.
  */
-__attribute__((section(".init_array"), used)) static __typeof__(&start) start_entry = start;
+__attribute__((section(".init_array"), used)) static typeof(&start) start_entry = start;

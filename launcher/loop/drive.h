@@ -16,7 +16,7 @@ enum { WAIT_ON_A_LOOP = EXDEV };
 
 /* The main function of a carrier that is not the monitor. It keeps nothing on its stack that
  * another call of it could not do without. */
-__attribute__((noreturn)) void carrier_drive(void *unused);
+[[noreturn]] void carrier_drive(void *unused);
 
 /* Starts the first loop, or all those of the -j option. Returns NULL, or why it could not. */
 const char *loops_start(void);

@@ -4,6 +4,6 @@
 #define LAUNCHER_LOOP_MONITOR_H
 
 /* The main function of carrier_monitor. When another carrier gets that role, this one drives. */
-__attribute__((noreturn)) void monitor_run(void *unused);
+[[noreturn]] void monitor_run(void *unused);
 
 #endif

@@ -204,7 +204,7 @@ long exit_call(struct sys_call *call)
     else
         spin_drop(&threads.lock);
     thread_leave(thread_bury);
-    __builtin_unreachable();
+    unreachable();
 }
 
 long madvise_call(struct sys_call *call)

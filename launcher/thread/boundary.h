@@ -61,7 +61,7 @@ INLINE bool entry_is_on_side_stack(const void *address)
 }
 
 /* Loads the general registers, and goes on at their RIP. */
-__attribute__((noreturn)) void frame_jump(const greg_t *registers);
+[[noreturn]] void frame_jump(const greg_t *registers);
 long call_on_stack(long a, void *b, void *c, void *function, void *stack_top);
 /* Makes a system call with one of the numbers above. */
 void trap_with(long number);

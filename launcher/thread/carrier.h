@@ -106,7 +106,7 @@ void carrier_diverge(void);
 long carrier_catch_calls(bool on);
 /* Frees a carrier that has no kernel thread, or the first one after its last use. */
 void carrier_free(struct carrier *carrier);
-__attribute__((noreturn)) void carrier_exit(void);
+[[noreturn]] void carrier_exit(void);
 /* Returns once only `count` carriers have a kernel thread. */
 void carriers_await_count(size_t count);
 /* The child of a fork calls this, since it has none of its parent's carriers. */

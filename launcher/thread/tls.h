@@ -15,7 +15,7 @@ INLINE ptrdiff_t tls_offset(const void *variable)
 }
 
 /* This is another thread's instance of one of our thread-local variables. */
-#define TLS_OF(tls, variable) (*(__typeof__(&(variable)))((tls) + tls_offset(&(variable))))
+#define TLS_OF(tls, variable) (*(typeof(&(variable)))((tls) + tls_offset(&(variable))))
 
 /* The kernel's id of a CPU clock holds the complement of a thread's id above these bits. */
 enum { CLOCK_SCHEDULED_TIME = 2, CLOCK_PER_THREAD = 4, CLOCK_KIND_BITS = 3 };

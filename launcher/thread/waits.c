@@ -39,7 +39,7 @@ long checked_clock_nanosleep(const struct sys_call *call)
  * timeout in read-only memory as it is. */
 static long with_time_left(const struct sys_call *call, int index)
 {
-    _Static_assert(sizeof(struct timespec) == sizeof(struct timeval), "the argument may be either");
+    static_assert(sizeof(struct timespec) == sizeof(struct timeval), "the argument may be either");
     struct timespec *given = (struct timespec *)call->arg[index];
     if (!given)
         return io_call(call);

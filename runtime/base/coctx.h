@@ -30,7 +30,7 @@ struct coctx {
     int result __attribute__((aligned(8))); /* coctx_swap returns this in the context. */
     int error;                              /* This is the context's errno. */
 };
-_Static_assert(offsetof(struct coctx, result) == COCTX_RESULT, "coctx_swap.S knows the layout");
+static_assert(offsetof(struct coctx, result) == COCTX_RESULT, "coctx_swap.S knows the layout");
 
 /* Saves the caller in `from` and continues `to`. Make it a tail call: it leaves by a jump, so the
  * processor mispredicts the return of every frame that is still open. */

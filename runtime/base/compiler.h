@@ -1,7 +1,6 @@
 #ifndef BASE_COMPILER_H
 #define BASE_COMPILER_H
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -17,9 +16,9 @@
 /* Lets other files reach a variable directly, not through the global offset table. */
 #define INTERNAL __attribute__((visibility("hidden")))
 /* The other TLS models may call malloc. */
-#define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
+#define THREAD_LOCAL thread_local __attribute__((tls_model("initial-exec")))
 
-#define container_of(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+#define container_of(pointer, type, member) ((type *)((char *)(pointer) - offsetof(type, member)))
 #define count_of(array) (sizeof(array) / sizeof((array)[0]))
 #define min_of(a, b) ((a) < (b) ? (a) : (b))
 #define max_of(a, b) ((a) > (b) ? (a) : (b))
@@ -41,12 +40,7 @@
 /* Adds to a counter that one thread writes and others read. */
 #define counter_add(p, n) store_relaxed(p, *(p) + (n))
 
-#if defined(__has_feature)
 #if __has_feature(thread_sanitizer)
-#define UNDER_TSAN 1
-#endif
-#endif
-#if defined(__SANITIZE_THREAD__) && !defined(UNDER_TSAN)
 #define UNDER_TSAN 1
 #endif
 

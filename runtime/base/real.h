@@ -29,7 +29,7 @@ void real_resolve_all(void);
         static struct real_symbol symbol_ = {NULL, #name, version};                                \
         static struct real_symbol *entry_ __attribute__((section("corun_real"), used)) = &symbol_; \
         void *address_ = load_relaxed(&symbol_.address);                                           \
-        (__typeof__(&name))(likely(address_) ? address_ : real_resolve(&symbol_));                 \
+        (typeof(&name))(likely(address_) ? address_ : real_resolve(&symbol_));                     \
     }))
 
 #endif

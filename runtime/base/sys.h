@@ -50,7 +50,7 @@ INLINE bool sys_failed(long result)
 
 /* In the kernel's signal set, bit n - 1 is signal n. */
 typedef uint64_t signal_set;
-#define SIGNAL_BIT(number) ((signal_set)1 << ((number)-1))
+#define SIGNAL_BIT(number) ((signal_set)1 << ((number) - 1))
 
 /* Sets the kernel thread's real mask. `former` may be NULL. */
 INLINE void mask_replace(signal_set mask, signal_set *former)

@@ -17,7 +17,7 @@ struct routine_extra {
     struct specific {
         void *value;
         void (*destroy)(void *);
-    } * keys;
+    } *keys;
     struct maker maker;
 };
 

@@ -51,7 +51,7 @@ INLINE void switch_run(routine_t *co, routine_t *(*end)(routine_t *, void *))
         switch_instrumented(env, NULL, next);
     switch_note(env, next);
     coctx_jump(&next->ctx);
-    __builtin_unreachable();
+    unreachable();
 }
 
 /* Tells the debugging tools that a coroutine will never run again. */

@@ -11,7 +11,7 @@ enum {
     SLOT_BITS = 13,
     TABLE_MAX_SPARE = 16384,
 };
-_Static_assert(CHUNK_SLOTS <= 1 << SLOT_BITS, "a slot number holds any index");
+static_assert(CHUNK_SLOTS <= 1 << SLOT_BITS, "a slot number holds any index");
 
 /* A chunk's header takes the place of slot 0, so no id is 0. */
 struct chunk {

@@ -3,8 +3,8 @@
 #include "base/pool.h"
 #include "core/loop.h"
 
-_Static_assert(sizeof(struct wait) + sizeof(struct timer) <= WAIT_STORAGE_SIZE,
-               "the wait state fits at the top of a stack");
+static_assert(sizeof(struct wait) + sizeof(struct timer) <= WAIT_STORAGE_SIZE,
+              "the wait state fits at the top of a stack");
 
 struct wait *wait_of(routine_t *co)
 {
@@ -77,7 +77,7 @@ static COLD int64_t refusal_pause(struct wait *wait, bool is_sleep)
 {
     enum { BATCH = 64 };
     static const int64_t pauses[] = {0, MILLISECOND, 10 * MILLISECOND, 100 * MILLISECOND};
-    _Static_assert(count_of(pauses) * BATCH == UINT8_MAX + 1, "each count has a pause");
+    static_assert(count_of(pauses) * BATCH == UINT8_MAX + 1, "each count has a pause");
     unsigned count = wait->refusals;
     wait->refusals = count == UINT8_MAX ? count + 1 - BATCH : count + 1;
     int64_t pause = pauses[count / BATCH];

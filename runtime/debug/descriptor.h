@@ -39,10 +39,7 @@ struct descriptor {
     } fields[FIELD_COUNT];
 };
 
-#define PLACE(type, member)                                                                        \
-    {                                                                                              \
-        offsetof(type, member), sizeof(((type *)0)->member)                                        \
-    }
+#define PLACE(type, member) {offsetof(type, member), sizeof(((type *)0)->member)}
 
 /* Defines the descriptor and its note. The arguments are further initializers. */
 #define DESCRIPTOR_DEFINE(...)                                                                     \

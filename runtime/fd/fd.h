@@ -28,7 +28,7 @@ struct fd_ghost {
 };
 
 /* Each kind has its own way to try a call without blocking. */
-enum kind {
+enum kind : uint8_t {
     KIND_UNKNOWN,
     KIND_TCP,        /* It takes MSG_DONTWAIT, and a short read has drained it. */
     KIND_STREAM,     /* It takes MSG_DONTWAIT. */
@@ -42,7 +42,7 @@ enum kind {
 };
 
 /* This says whether the program has set O_NONBLOCK. */
-enum mode { MODE_UNKNOWN, MODE_BLOCKING, MODE_NONBLOCKING };
+enum mode : uint8_t { MODE_UNKNOWN, MODE_BLOCKING, MODE_NONBLOCKING };
 
 INLINE enum mode mode_of(bool nonblocking)
 {
@@ -52,9 +52,9 @@ INLINE enum mode mode_of(bool nonblocking)
 /* These are cached facts about an open file. No lock guards them: each is read and written
  * atomically, and zero is always a safe value. The arrays are indexed by direction. */
 struct fd_facts {
-    uint8_t kind;
+    enum kind kind;
     bool is_exclusive; /* No other number or process shares the open file. */
-    uint8_t mode;      /* This and `knows_timeout` hold only while the file is exclusive. */
+    enum mode mode;    /* This and `knows_timeout` hold only while the file is exclusive. */
     bool knows_timeout[2];
     bool refuses_nowait[2];
     bool is_listening;

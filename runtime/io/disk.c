@@ -178,5 +178,5 @@ bool disk_take(struct job *job, bool helpers_are_busy)
 
 void disk_after_fork(void)
 {
-    disk = (__typeof__(disk)){0};
+    disk = (typeof(disk)){0};
 }

@@ -363,5 +363,5 @@ void helper_after_fork(env_t *survivor)
         job_lose(survivor->main, NULL);
         table_for_each(survivor, job_lose, NULL);
     }
-    pool = (__typeof__(pool)){0};
+    pool = (typeof(pool)){0};
 }

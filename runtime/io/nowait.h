@@ -2,8 +2,6 @@
 #ifndef IO_NOWAIT_H
 #define IO_NOWAIT_H
 
-#include <stdbool.h>
-
 /* Returns whether a pipe or eventfd heeds the flag or refuses it. gVisor ignores it, and blocks. */
 bool nowait_is_checked(void);
 

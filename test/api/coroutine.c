@@ -6,7 +6,7 @@ static void *note_three_steps(void *first)
     note((int)AS_NUMBER(first));
     co_yield_ct();
     note((int)AS_NUMBER(first) + 1);
-    co_yield (co_self());
+    co_yield(co_self());
     note((int)AS_NUMBER(first) + 2);
     return NULL;
 }

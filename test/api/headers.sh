@@ -18,7 +18,7 @@ pthread_key_t key;
 uint64_t number;
 END
 
-for version in 11 14 17 20 2b; do
+for version in 11 14 17 20 23; do
     # shellcheck disable=SC2086
     $CXX -std=c++$version $strict -xc++ - <<'END'
 #include "co_closure.h"

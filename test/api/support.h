@@ -11,17 +11,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#ifdef __has_feature
 #if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
-#define SANITIZED 1
-#endif
-#endif
-#ifndef SANITIZED
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 #define SANITIZED 1
 #else
 #define SANITIZED 0
-#endif
 #endif
 
 /* Check's own assertions lock and write a file even when they pass. That would change errno, need
@@ -57,9 +50,9 @@
 extern "C" {
 #endif
 
-__attribute__((noreturn)) void fail_at(const char *file, int line, const char *what);
-__attribute__((noreturn)) void fail_with(const char *file, int line, const char *what,
-                                         long long left, long long right);
+[[noreturn]] void fail_at(const char *file, int line, const char *what);
+[[noreturn]] void fail_with(const char *file, int line, const char *what, long long left,
+                            long long right);
 
 /* Coroutines and tasks. `start` creates and resumes; `join` gives the result. */
 const stCoRoutineAttr_t *stack_kind(int shared);

@@ -2,7 +2,7 @@
 QUICK_TESTS += test-debug
 ifeq ($(RUN)$(findstring -fsanitize,$(CFLAGS)),)
 SLOW_TESTS += test-debug-list test-debug-asan test-debug-valgrind test-debug-gdb
-SLOW_PACKAGES += python3 clang libclang-rt-dev valgrind gdb
+SLOW_PACKAGES += python3 clang-22 libclang-rt-22-dev valgrind gdb
 endif
 .PHONY: test-debug test-debug-list test-debug-asan test-debug-valgrind test-debug-gdb
 
@@ -20,7 +20,7 @@ test-debug: $(BUILD)/test/debug-api
 	RUN='$(RUN)' $(RUN) $<
 
 $(DEBUG_OUT)/gcc-%: DEBUG_CC = gcc -fsanitize=address -O1 -fno-omit-frame-pointer
-$(DEBUG_OUT)/clang-%: DEBUG_CC = clang -fsanitize=address -O1 -fno-omit-frame-pointer
+$(DEBUG_OUT)/clang-%: DEBUG_CC = clang-22 -fsanitize=address -O1 -fno-omit-frame-pointer
 $(DEBUG_OUT)/leak-%: DEBUG_CC = gcc -fsanitize=leak -O1 -fno-omit-frame-pointer
 $(DEBUG_OUT)/plain-%: DEBUG_CC = $(CC) -O2
 $(DEBUG_OUT)/%-static: DEBUG_LIBRARY = $(LINK_STATIC)

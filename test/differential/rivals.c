@@ -13,7 +13,7 @@ static link_t shared;
 static bool for_room, for_connection; /* For a connection, `shared.in` is a listener. */
 static struct {
     int begun, lost, over;
-} * races; /* shared with the rival */
+} *races; /* shared with the rival */
 
 /* A byte to read, a page to write, or a connection to accept. */
 static bool prize_try(bool writing)

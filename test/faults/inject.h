@@ -3,8 +3,6 @@
 #ifndef TEST_FAULTS_INJECT_H
 #define TEST_FAULTS_INJECT_H
 
-#include <stdbool.h>
-
 /* Starting a thread counts as a system call. */
 enum fault_kind { FAULT_ALLOCATION, FAULT_SYSTEM_CALL, FAULT_KINDS };
 

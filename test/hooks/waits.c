@@ -203,21 +203,11 @@ static int call_lock(int spelling)
 }
 
 #define ON_DESCRIPTOR(how, prepare, kind)                                                          \
-    {                                                                                              \
-#how " " #kind, prepare, call_on_descriptor, satisfy_descriptor, kind, how                 \
-    }
-#define POLLING(spelling)                                                                          \
-    {                                                                                              \
-#spelling, open_pipe_to_poll, call_poll, satisfy_poll, 0, spelling                         \
-    }
+    {#how " " #kind, prepare, call_on_descriptor, satisfy_descriptor, kind, how}
+#define POLLING(spelling) {#spelling, open_pipe_to_poll, call_poll, satisfy_poll, 0, spelling}
 #define LOCKING(spelling)                                                                          \
-    {                                                                                              \
-#spelling, open_locked_file, call_lock, release_child, spelling, spelling                  \
-    }
-#define OTHER(what)                                                                                \
-    {                                                                                              \
-#what, prepare_other, call_other, satisfy_other, what, what                                \
-    }
+    {#spelling, open_locked_file, call_lock, release_child, spelling, spelling}
+#define OTHER(what) {#what, prepare_other, call_other, satisfy_other, what, what}
 
 static const struct {
     const char *name;
@@ -253,7 +243,7 @@ static const struct {
     OTHER(SEMAPHORE),
     OTHER(OPEN_FIFO),
 };
-_Static_assert(COUNT(waits) == WAITS, "WAITS counts the table");
+static_assert(COUNT(waits) == WAITS, "WAITS counts the table");
 
 int wait_prepare(int wait)
 {

@@ -15,7 +15,7 @@ stand_in sudo 'exec "$@"'
 stand_in compiler 'exec cc "$@"'
 stand_in apt-get "case \"\$*\" in install*' gcc libc6-dev') cp '$scratch/compiler' '$scratch/new-cc' ;; esac"
 
-prints "new-cc -std=gnu11" env PATH="$scratch:$PATH" make -n CC=new-cc BUILD="$scratch/build" demo
+prints "new-cc -std=gnu23" env PATH="$scratch:$PATH" make -n CC=new-cc BUILD="$scratch/build" demo
 [ -x "$scratch/new-cc" ] || fail "no compiler was installed"
 if grep 'new-cc: ' "$scratch/output"; then
     fail "the compiler was used before it was installed"

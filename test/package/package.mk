@@ -1,6 +1,6 @@
 QUICK_TESTS += test-exports test-reference
 SLOW_TESTS += test-no-compiler test-tarball test-clone
-SLOW_PACKAGES += cmake git groff-base valgrind
+SLOW_PACKAGES += git groff-base valgrind
 .PHONY: test-exports test-reference test-no-compiler test-tarball test-clone
 
 test-exports: $(STATIC) $(SHARED)

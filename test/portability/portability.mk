@@ -11,8 +11,8 @@ test-portability:
 suites = test-api-$(1) test-differential-$(1) test-hooks-$(1)
 
 # A variant has the Debian packages that it needs, and the settings and goals for make.
-clang.packages := clang
-clang.make = CC=clang CXX=clang++ all test-api-headers test-exports $(call suites,static)
+clang.packages := clang-22
+clang.make = CC=clang-22 CXX=clang++-22 all test-api-headers test-exports $(call suites,static)
 
 # As a distribution builds it: every hardening flag, and link-time optimisation.
 packaged_flags = $(shell DEB_BUILD_MAINT_OPTIONS=hardening=+all dpkg-buildflags --get $(1))
@@ -21,10 +21,10 @@ packaged = CPPFLAGS='$(call packaged_flags,CPPFLAGS)' LDFLAGS='$(call packaged_f
 		$(if $(filter x86_64,$(ARCH)),-fcf-protection,-mbranch-protection=standard)') \
 	all test-api-headers test-exports test-api-static $(call suites,shared) \
 	$(if $(filter x86_64,$(ARCH)),test-preload)
-gcc-packaged.packages := gcc dpkg-dev
+gcc-packaged.packages := dpkg-dev
 gcc-packaged.make = CC=gcc CXX=g++ $(call packaged,-flto=auto)
-clang-packaged.packages := clang llvm dpkg-dev
-clang-packaged.make = CC=clang CXX=clang++ $(call packaged,-flto)
+clang-packaged.packages := clang-22 llvm-22 dpkg-dev
+clang-packaged.make = CC=clang-22 CXX=clang++-22 $(call packaged,-flto)
 
 sanitized = $(foreach flags,CFLAGS CXXFLAGS,$(flags)='-O1 -g -fsanitize=$(1) -fno-sanitize-recover=all') \
 	CK_TIMEOUT_MULTIPLIER=3
@@ -37,14 +37,17 @@ tsan.make = CC=gcc CXX=g++ $(call sanitized,thread -Wno-tsan) test-api-static
 ARM64_CHECK := $(BUILD)/arm64/check
 $(ARM64_CHECK)/usr/include/check.h:
 	tools/unpack-packages arm64 $(ARM64_CHECK) check libsubunit-dev
-test-arm64 test-arm64-64k: $(ARM64_CHECK)/usr/include/check.h
+ROOTS ?= $(BUILD)/roots
+test-arm64 test-arm64-64k: $(ARM64_CHECK)/usr/include/check.h | $(ROOTS)/arm64.made
+ARM64_TOOLS = $(abspath $(ROOTS))/arm64/bin/aarch64-conda-linux-gnu-
+ARM64_TARGET = $(abspath $(ROOTS))/arm64/aarch64-conda-linux-gnu
 
 # emulated(QEMU_OPTIONS)
-emulated = BUILD=$(BUILD)/arm64 CC=aarch64-linux-gnu-gcc CXX=aarch64-linux-gnu-g++ \
-	AR=aarch64-linux-gnu-ar CPPFLAGS='-isystem $(ARM64_CHECK)/usr/include' \
+emulated = BUILD=$(BUILD)/arm64 CC=$(ARM64_TOOLS)gcc CXX=$(ARM64_TOOLS)g++ AR=$(ARM64_TOOLS)ar \
+	LDFLAGS=-Wl,-rpath,$(ARM64_TARGET)/lib CPPFLAGS='-isystem $(ARM64_CHECK)/usr/include' \
 	CHECK_LIBS='-L$(ARM64_CHECK)/usr/lib/aarch64-linux-gnu -lcheck_pic -l:libsubunit.a -lm' \
-	RUN='qemu-aarch64 -L /usr/aarch64-linux-gnu $(1)' CK_TIMEOUT_MULTIPLIER=3
-arm64.packages := g++-aarch64-linux-gnu qemu-user
+	RUN='qemu-aarch64 -L $(ARM64_TARGET)/sysroot $(1)' CK_TIMEOUT_MULTIPLIER=3
+arm64.packages := qemu-user
 arm64.make = $(call emulated) all test-exports test-examples $(call suites,static)
 arm64-64k.packages := $(arm64.packages)
 # With this option qemu leaves the child of a fork with a wrong thread id, which breaks libc's own

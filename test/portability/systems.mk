@@ -1,7 +1,6 @@
 # The suites on other distributions, C libraries and kernels. `make test-systems` runs them all. What
 # they download stays in $(ROOTS).
 
-ROOTS ?= $(BUILD)/roots
 SYSTEM_TESTS := test-unsupported test-debian13 test-libc-update test-rhel9 test-rhel10 test-linux-6.1
 .PHONY: test-systems $(SYSTEM_TESTS) test-linux-5.10 test-headers-5.10 ready-suites
 test-systems:
@@ -13,8 +12,10 @@ debian13.command = tools/make-debian-root trixie $(root) make gcc libc6-dev qemu
 linux-6.1.command = tools/make-debian-root --extract bookworm $(root) linux-image-amd64 busybox-static
 linux-5.10.command = tools/make-debian-root --extract bullseye $(root) linux-image-amd64 busybox-static \
 	linux-libc-dev
-rhel9.command = tools/make-sysroot 2.34 $(root)
-rhel10.command = tools/make-sysroot 2.39 $(root)
+rhel9.command = tools/make-sysroot $(root) linux-64 2.34 16 check
+rhel10.command = tools/make-sysroot $(root) linux-64 2.39 16 check
+# conda-forge has no newer cross compiler.
+arm64.command = tools/make-sysroot $(root) linux-aarch64 2.39 15
 $(ROOTS)/%.made:
 	$(RM) -r $(root)
 	$($*.command)

@@ -31,6 +31,7 @@ build=BUILD=$scratch/build
 refuses musl make "$build" CC=musl-gcc
 refuses -static make "$build" LDFLAGS=-static
 refuses 'x86-64 or ARM64' make "$build" CPPFLAGS=-U__LP64__
+refuses 'gcc 14' make "$build" CC=gcc CPPFLAGS='-U__GNUC__ -D__GNUC__=13'
 refuses 'glibc 2.34' make "$build" "$(headers_with features.h __GLIBC_MINOR__ 31)"
 refuses 'Linux 5.10' make "$build" "$(headers_with linux/version.h LINUX_VERSION_CODE 0x50400)"
 quietly make "$build" CC=musl-gcc clean

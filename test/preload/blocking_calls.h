@@ -2,8 +2,6 @@
 #ifndef TEST_PRELOAD_BLOCKING_CALLS_H
 #define TEST_PRELOAD_BLOCKING_CALLS_H
 
-#include <stdbool.h>
-
 /* RESTARTS: SA_RESTART resumes the call. CANCELS: it is a cancellation point. */
 enum { RESTARTS = 1, CANCELS = 2 };
 

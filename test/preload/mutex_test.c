@@ -11,7 +11,7 @@ static struct {
     pthread_mutex_t mutex;
     volatile int total;
     atomic_bool held;
-} * shared;
+} *shared;
 
 static void make_mutex(int kind)
 {

@@ -110,7 +110,7 @@ THREAD(spin_until_all_arrive)
 
 TEST(preemption_keeps_registers_and_the_red_zone)
 {
-    _Static_assert(THREADS == 4, "the loop above compares with 4");
+    static_assert(THREADS == 4, "the loop above compares with 4");
     skip_unless(__builtin_cpu_supports("avx"), "AVX");
     run_threads(THREADS, spin_until_all_arrive);
 }

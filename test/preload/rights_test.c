@@ -21,10 +21,7 @@
     {                                                                                              \
         return has_changed;                                                                        \
     }
-#define ENTRY(name)                                                                                \
-    {                                                                                              \
-        name##_change, name##_has_changed                                                          \
-    }
+#define ENTRY(name) {name##_change, name##_has_changed}
 
 static bool drop_capabilities(void)
 {

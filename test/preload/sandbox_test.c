@@ -218,7 +218,7 @@ TEST(waiting_threads_go_on_at_the_limit_on_processes)
 static struct shared {
     pthread_mutex_t mutex;
     atomic_bool held;
-} * shared;
+} *shared;
 
 THREAD(hold_for_ever)
 {

@@ -7,7 +7,6 @@
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -24,7 +23,7 @@ extern "C" {
 #define EXPECT(condition)                                                                          \
     ((condition) ? (void)0 : expectation_failed(__FILE__, __LINE__, #condition))
 #define EXPECT_ERROR(call, error) EXPECT((call) == -1 && errno == (error))
-__attribute__((noreturn)) void expectation_failed(const char *file, int line, const char *text);
+[[noreturn]] void expectation_failed(const char *file, int line, const char *text);
 
 #define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
 #define UNUSED __attribute__((unused))

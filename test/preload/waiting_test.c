@@ -16,7 +16,7 @@ static struct {
     sem_t semaphores[2];
     int turn;
     atomic_int arrivals, leaders;
-} * state;
+} *state;
 /* 1 or 2. */
 static int processes;
 

@@ -19,7 +19,7 @@ check() {
     prints ' 77 byte(s) leaked in 1 ' env LSAN_OPTIONS=exitcode=0 "$@" "$scratch/program"
 }
 
-for compiler in gcc clang; do
+for compiler in gcc clang-22; do
     check $compiler corun-threads
     check $compiler corun "$2"
     quietly $compiler -fsanitize=thread test/package/consumer/threads.c -o "$scratch/program"

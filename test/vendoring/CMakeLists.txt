@@ -1,5 +1,5 @@
 # A user's project that holds corun's sources. HOW is fetch or subdirectory.
-cmake_minimum_required(VERSION 3.14...3.25)
+cmake_minimum_required(VERSION 4.4)
 project(vendoring C)
 
 if(HOW STREQUAL fetch)

@@ -1,4 +1,4 @@
-SLOW_PACKAGES += cmake ninja-build
+SLOW_PACKAGES += ninja-build
 SLOW_TESTS += test-vendoring
 .PHONY: test-vendoring
 test-vendoring:

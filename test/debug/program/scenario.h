@@ -25,7 +25,7 @@ void scenario_add(const char *name, void (*run)(void));
     static void name(void)
 
 #define REQUIRE(condition) ((condition) ? (void)0 : fail(__FILE__, __LINE__, #condition))
-__attribute__((noreturn)) void fail(const char *file, int line, const char *what);
+[[noreturn]] void fail(const char *file, int line, const char *what);
 
 /* A function that a backtrace must show. */
 #define FRAME static __attribute__((noinline))

@@ -8,7 +8,6 @@
 #include "test/runner.h"
 
 #include <pthread.h>
-#include <stdbool.h>
 #include <stdint.h>
 
 #ifdef __cplusplus

@@ -3,7 +3,6 @@
 #define TEST_DIFFERENTIAL_PROCESSES_H
 
 #include <signal.h>
-#include <stdbool.h>
 #include <sys/types.h>
 
 #ifdef __cplusplus

@@ -24,12 +24,9 @@ __attribute__((weak)) int epoll_pwait2(int, struct epoll_event *, int, const str
 
 /* A buffer in three parts, the middle one empty. */
 #define PARTS(buffer, size)                                                                        \
-    {                                                                                              \
-        {(char *)(buffer), (size) / 3}, {NULL, 0},                                                 \
-        {                                                                                          \
-            (char *)(buffer) + (size) / 3, (size) - (size) / 3                                     \
-        }                                                                                          \
-    }
+    {{(char *)(buffer), (size) / 3},                                                               \
+     {NULL, 0},                                                                                    \
+     {(char *)(buffer) + (size) / 3, (size) - (size) / 3}}
 
 const char *const read_names[READS] = {
     "recv", "recvfrom",   "recvmsg", "recvmmsg", "__recv_chk", "__recvfrom_chk",

@@ -4,7 +4,6 @@
 
 #include <poll.h>
 #include <signal.h>
-#include <stdbool.h>
 #include <sys/types.h>
 
 /* The first SOCKET_READS and SOCKET_WRITES take flags and need a socket; the rest ignore flags. */

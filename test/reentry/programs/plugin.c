@@ -1,5 +1,4 @@
 /* Tells the program when it is loaded and unloaded. */
-#include <stdbool.h>
 
 void plugin_event(bool loading);
 
