@@ -91,7 +91,8 @@ EXPORT int socket(int domain, int type, int protocol)
 
 EXPORT int socketpair(int domain, int type, int protocol, int fds[2])
 {
-    return (int)io_note_pair(REAL(socketpair)(domain, type, protocol, fds), fds);
+    return (int)io_note_socket_pair(REAL(socketpair)(domain, type, protocol, fds), fds, domain,
+                                    type);
 }
 
 EXPORT int setsockopt(int fd, int level, int name, const void *value, socklen_t length)

@@ -38,12 +38,12 @@ EXPORT int signalfd(int fd, const sigset_t *mask, int flags)
 
 EXPORT int pipe(int fds[2])
 {
-    return (int)io_note_pair(REAL(pipe)(fds), fds);
+    return (int)io_note_pipe(REAL(pipe)(fds), fds, 0);
 }
 
 EXPORT int pipe2(int fds[2], int flags)
 {
-    return (int)io_note_pair(REAL(pipe2)(fds, flags), fds);
+    return (int)io_note_pipe(REAL(pipe2)(fds, flags), fds, flags);
 }
 
 /* A library that comes after us and has seen the connect must see the close too. */

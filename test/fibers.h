@@ -40,7 +40,7 @@ static OWN_FRAME void go_deep(volatile uintptr_t *lowest)
 {
     volatile char bytes[DEPTH];
     paint(bytes, sizeof bytes);
-    *lowest = (uintptr_t)bytes;
+    *lowest = (uintptr_t)bytes; // NOLINT(clang-analyzer-core.StackAddressEscape)
 }
 
 static OWN_FRAME bool switch_from_deep(switch_fn *run, char *stack, wait_fn *wait)

@@ -94,7 +94,9 @@ static NOINLINE long proc_call(struct sys_call *call, long *path_arg, int open_f
     if (id != threads.process_id &&
         snprintf(real, sizeof real, "/proc/self/task/%d%s", kernel_id, rest) < (int)sizeof real)
         *path_arg = (long)real;
-    return io_call(call);
+    long result = io_call(call);
+    *path_arg = (long)path;
+    return result;
 }
 
 long proc_path_call(struct sys_call *call)

@@ -11,7 +11,7 @@ INLINE ptrdiff_t tls_offset(const void *variable)
 {
     /* Otherwise gcc folds the relocation into instructions for which the ABI does not allow it. */
     __asm__("" : "+r"(variable));
-    return (const char *)variable - (const char *)__builtin_thread_pointer();
+    return (intptr_t)variable - (intptr_t)__builtin_thread_pointer();
 }
 
 /* This is another thread's instance of one of our thread-local variables. */

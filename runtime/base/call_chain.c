@@ -84,7 +84,10 @@ static struct rule rule_find(uintptr_t pc)
         return rule;
     /* A fiber's first frame may be made to return to the start of the next function. */
     bool is_last_byte = pc + 1 == function.start + function.size;
-    if (is_last_byte || could_switch(function, rule.kind == RULE_FROM_FP))
+    /* libc calls nothing on a stack that it has switched to, and the launcher's jumps in its code
+     * have bytes of any value. */
+    if (is_last_byte ||
+        (index != unwind_index_of_libc() && could_switch(function, rule.kind == RULE_FROM_FP)))
         rule.kind = RULE_UNKNOWN;
     return rule;
 }

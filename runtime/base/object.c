@@ -100,6 +100,11 @@ const struct unwind_index *unwind_index_at(uintptr_t address)
     return find_object && !find_object(address, &found) ? index_if_usual(found.eh_frame) : NULL;
 }
 
+const struct unwind_index *unwind_index_of_libc(void)
+{
+    return unwind_index_at((uintptr_t)gnu_get_libc_version());
+}
+
 size_t unwind_index_rank(const struct unwind_index *index, uintptr_t address)
 {
     size_t low = 0;

@@ -49,6 +49,7 @@ const struct unwind_index *object_unwind_index(const struct object *object);
 /* Does the same for the object that is mapped at `address`, and takes no lock. Returns NULL if
  * there is none, and always before glibc 2.35. */
 const struct unwind_index *unwind_index_at(uintptr_t address);
+const struct unwind_index *unwind_index_of_libc(void);
 /* Returns how many functions start at or before `address`. `index` may be NULL. */
 size_t unwind_index_rank(const struct unwind_index *index, uintptr_t address);
 

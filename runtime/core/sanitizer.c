@@ -64,7 +64,7 @@ static void root_cover(struct span *root, struct span more)
     struct span both = span_join(*root, more);
     if (both.low == root->low && both.high == root->high)
         return;
-    annotate_root(both.low, both.high - both.low);
+    annotate_root(both.low, (uintptr_t)both.high - (uintptr_t)both.low);
     root_drop(root);
     *root = both;
 }

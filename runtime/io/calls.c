@@ -253,10 +253,11 @@ long io_call(const struct sys_call *call)
     case SYS_timerfd_create:
         return io_note_counter(HOST_BRIEFLY(sys_make(call)), (int)arg[1]);
     case SYS_socketpair:
-        return io_note_pair(sys_make(call), (int *)arg[3]);
+        return io_note_socket_pair(sys_make(call), (int *)arg[3], fd, (int)arg[1]);
     case SYS_pipe:
     case SYS_pipe2:
-        return io_note_pair(sys_make(call), (int *)arg[0]);
+        return io_note_pipe(sys_make(call), (int *)arg[0],
+                            call->number == SYS_pipe2 ? (int)arg[1] : 0);
     case SYS_setsockopt:
         return io_note_option(sys_make(call), fd, (int)arg[1], (int)arg[2]);
     case SYS_signalfd:

@@ -47,11 +47,21 @@ long io_note_accepted(long fd, int listener, int flags)
                           mode_of(flags & SOCK_NONBLOCK), 0);
 }
 
-long io_note_pair(long result, const int fds[2])
+static long note_pair(long result, const int fds[2], enum kind kind, enum mode mode)
 {
     for (int i = 0; i < 2 && result == 0; i++)
-        note_exclusive(fds[i], KIND_UNKNOWN, MODE_UNKNOWN, 0);
+        note_exclusive(fds[i], kind, mode, 0);
     return result;
+}
+
+long io_note_pipe(long result, const int fds[2], int flags)
+{
+    return note_pair(result, fds, KIND_PIPE, mode_of(flags & O_NONBLOCK));
+}
+
+long io_note_socket_pair(long result, const int fds[2], int domain, int type)
+{
+    return note_pair(result, fds, kind_of_socket(domain, type, 0), mode_of(type & SOCK_NONBLOCK));
 }
 
 long io_note_fifo(long fd)

@@ -132,7 +132,8 @@ long io_note_counter(long fd, int flags); /* This follows eventfd or timerfd_cre
 long io_note_duplicate(long copy, int original);
 long io_note_socket(long fd, int domain, int type, int protocol);
 long io_note_accepted(long fd, int listener, int flags);
-long io_note_pair(long result, const int fds[2]);
+long io_note_pipe(long result, const int fds[2], int flags);
+long io_note_socket_pair(long result, const int fds[2], int domain, int type);
 long io_note_option(long result, int fd, int level, int name);
 long io_note_epoll_item(long result, int fd, int operation, const struct epoll_event *event);
 long io_note_message(long result, const struct msghdr *message, bool sent);

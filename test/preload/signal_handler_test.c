@@ -64,7 +64,7 @@ static bool is_on_alternate_stack(const void *frame)
 
 static void sleep_on_alternate_stack(int signal UNUSED, siginfo_t *info UNUSED, void *arg UNUSED)
 {
-    stack_t now;
+    stack_t now = {0};
     sleep_ms(5);
     EXPECT(is_on_alternate_stack(&now) && sigaltstack(NULL, &now) == 0);
     EXPECT(now.ss_sp == alternate && now.ss_flags == SS_ONSTACK);

@@ -11,7 +11,9 @@ mkdir "$sources"
 cp -R CMakeLists.txt Makefile co*.* hook launcher runtime tools "$sources"
 find "$sources" | sort >"$scratch/before"
 
-quietly cmake -S test/vendoring -B "$built" -G "$2" -DHOW="$1" -DSOURCES="$sources"
+# GNU ld does not quote spaces in its list of dependencies, so CMake would link any project anew.
+quietly cmake -S test/vendoring -B "$built" -G "$2" -DHOW="$1" -DSOURCES="$sources" \
+    -DCMAKE_LINK_DEPENDS_USE_LINKER=OFF
 quietly cmake --build "$built"
 for library in corun static threads; do
     prints parked "$built/with-$library"
