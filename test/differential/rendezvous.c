@@ -243,5 +243,7 @@ SCENARIO_LOOP(join_waits_for_a_thread, 2)
                                                    in_ms(CLOCK_MONOTONIC, LONG_MS))
                             : pthread_join(thread, &result)));
     EXPECT(result == &tickets);
-    EXPECT_EQ(pthread_join(pthread_self(), NULL), EDEADLK);
+    /* AddressSanitizer ends a program that tries this. */
+    if (!__has_feature(address_sanitizer))
+        EXPECT_EQ(pthread_join(pthread_self(), NULL), EDEADLK);
 }

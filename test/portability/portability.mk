@@ -40,14 +40,14 @@ $(ARM64_CHECK)/usr/include/check.h:
 ROOTS ?= $(BUILD)/roots
 test-arm64 test-arm64-64k: $(ARM64_CHECK)/usr/include/check.h | $(ROOTS)/arm64.made
 ARM64_TOOLS = $(abspath $(ROOTS))/arm64/bin/aarch64-conda-linux-gnu-
-ARM64_TARGET = $(abspath $(ROOTS))/arm64/aarch64-conda-linux-gnu
+ARM64_RUNTIME = $(dir $(shell $(ARM64_TOOLS)g++ -print-file-name=libstdc++.so.6))
 
 # emulated(QEMU_OPTIONS)
 emulated = BUILD=$(BUILD)/arm64 CC=$(ARM64_TOOLS)gcc CXX=$(ARM64_TOOLS)g++ AR=$(ARM64_TOOLS)ar \
-	LDFLAGS=-Wl,-rpath,$(ARM64_TARGET)/lib CPPFLAGS='-isystem $(ARM64_CHECK)/usr/include' \
+	LDFLAGS=-Wl,-rpath,$(ARM64_RUNTIME) CPPFLAGS='-isystem $(ARM64_CHECK)/usr/include' \
 	CHECK_LIBS='-L$(ARM64_CHECK)/usr/lib/aarch64-linux-gnu -lcheck_pic -l:libsubunit.a -lm' \
-	RUN='qemu-aarch64 -L $(ARM64_TARGET)/sysroot $(1)' CK_TIMEOUT_MULTIPLIER=3
-arm64.packages := qemu-user
+	RUN='qemu-aarch64 -L /usr/aarch64-linux-gnu $(1)' CK_TIMEOUT_MULTIPLIER=3
+arm64.packages := libc6-arm64-cross qemu-user
 arm64.make = $(call emulated) all test-exports test-examples $(call suites,static)
 arm64-64k.packages := $(arm64.packages)
 # With this option qemu leaves the child of a fork with a wrong thread id, which breaks libc's own

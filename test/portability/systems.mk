@@ -15,7 +15,7 @@ linux-5.10.command = tools/make-debian-root --extract bullseye $(root) linux-ima
 rhel9.command = tools/make-sysroot $(root) linux-64 2.34 16 check
 rhel10.command = tools/make-sysroot $(root) linux-64 2.39 16 check
 # conda-forge has no newer cross compiler.
-arm64.command = tools/make-sysroot $(root) linux-aarch64 2.39 15
+arm64.command = tools/make-sysroot $(root) linux-aarch64 2.34 15
 $(ROOTS)/%.made:
 	$(RM) -r $(root)
 	$($*.command)
