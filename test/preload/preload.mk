@@ -39,7 +39,7 @@ $(PRELOAD_TEST) $(PRELOAD_TEST)-corun $(PRELOAD_TEST)-launcher:
 	$(CXX) $(CXXFLAGS) $(LDFLAGS) $^ $(CHECK_LIBS) -lm -pthread -o $@
 
 # Not CFLAGS: a sanitizer can be neither linked statically nor preloaded into a stock program.
-PROGRAM_CC = mkdir -p $(@D) && $(CC) -O2 -g $(BASE_FLAGS) $< -o $@
+PROGRAM_CC = mkdir -p $(@D) && $(CC) -std=gnu23 -O2 -g $(BASE_FLAGS) $< -o $@
 LINK_AS_static := -static
 LINK_AS_static-pie := -fPIE -static-pie
 LINK_AS_musl := -Wl,--dynamic-linker=/lib/ld-musl-x86_64.so.1
