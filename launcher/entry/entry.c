@@ -310,7 +310,7 @@ static void controls_restore(const ucontext_t *context)
     ucontext_t *context = frame;
     greg_t *registers = context->uc_mcontext.gregs;
     stats_count_trap(number);
-    patch_site((uint8_t *)registers[REG_RIP] - SYSCALL_SIZE);
+    patch_after_trap((uint8_t *)registers[REG_RIP] - SYSCALL_SIZE);
     registers[REG_RAX] = call_perform(number, registers);
     leave(number, info, context);
 }

@@ -30,6 +30,7 @@ enum {
     MAX_NOPS = 4,     /* With more on the way to one stub, a route could use one twice. */
     MAX_SITES = 1024, /* glibc has about 500. */
     MAX_LIBC_SIZE = 1 << 26,
+    TRAPS_BEFORE_PATCH = 4, /* A rewrite costs as much as many traps. */
 };
 
 struct stub {
@@ -260,7 +261,7 @@ static const uint8_t **slot_of(const uint8_t *site)
     return &examined[index % MAX_SITES];
 }
 
-void patch_site(const uint8_t *site)
+static void patch_site(const uint8_t *site)
 {
     if (!libc_has_code(site, SYSCALL_SIZE) || load_relaxed(&stopped) || load_relaxed(slot_of(site)))
         return;
@@ -273,6 +274,17 @@ void patch_site(const uint8_t *site)
                                     ++examined_count == MAX_SITES - 1 || stub_count == MAX_SITES);
     }
     spin_drop(&patch_lock);
+}
+
+void patch_after_trap(const uint8_t *site)
+{
+    /* The counts are only a hint, so they have no lock, and sites may share one. */
+    static uint8_t traps[MAX_SITES];
+    uint8_t *count = &traps[(uintptr_t)site % MAX_SITES], seen = load_relaxed(count);
+    if (seen + 1 < TRAPS_BEFORE_PATCH)
+        store_relaxed(count, seen + 1);
+    else
+        patch_site(site);
 }
 
 /* Rewrites every site of a function that is syscall(), or that loads a wanted number. */

@@ -1,4 +1,4 @@
-/* Rewriting libc's code. A trap costs a microsecond or two, so after its first one a system call
+/* Rewriting libc's code. A trap costs a microsecond or two, so after its first few a system call
  * site jumps to a stub that enters the trampoline. Where that is forbidden, the trap still serves.
  */
 #ifndef LAUNCHER_LIBC_PATCH_H
@@ -21,8 +21,8 @@ void patch_keep_only(bool (*is_wanted)(long number), void (*entry)(void));
 /* fork holds this, since its child must not find a site half rewritten. */
 extern INTERNAL spin_t patch_lock;
 
-/* Rewrites the site of this syscall instruction, if it is libc's. */
-void patch_site(const uint8_t *site);
+/* Rewrites the site of this syscall instruction, if it is libc's and has trapped a few times. */
+void patch_after_trap(const uint8_t *site);
 
 /* This is libc's own syscall(). The plain symbol may be another library's wrapper, or the program's
  * PLT. */
