@@ -90,11 +90,13 @@ static long futex_look_later(const struct sys_call *call)
 
 static long call_for_thread(const struct sys_call *call, bool is_sure_to_block)
 {
-    signal_set stops = unlikely(is_subject_to_job_control(call)) && !carrier_self->bound
-                           ? JOB_CONTROL & ~thread_self->mask
-                           : 0;
-    /* Opening one end of a FIFO waits for the other. */
-    bool is_limited = thread_is_limited() && (is_sure_to_block || call->number == SYS_openat);
+    bool on_terminal = is_subject_to_job_control(call);
+    signal_set stops =
+        unlikely(on_terminal) && !carrier_self->bound ? JOB_CONTROL & ~thread_self->mask : 0;
+    /* Opening one end of a FIFO waits for the other, and a terminal may take less than it offers.
+     */
+    bool is_limited =
+        thread_is_limited() && (is_sure_to_block || on_terminal || call->number == SYS_openat);
     if (!is_sure_to_block) {
         runtime_leave();
     } else if (!runtime_leave_for_long() && call->number == SYS_futex) {

@@ -162,23 +162,24 @@ static long attempt(int fd, struct fd_entry *entry, const struct request *reques
 static bool terminal_needs_helper(int fd, struct fd_entry *entry, enum direction direction)
 {
     struct termios mode;
-    if (is_nonblocking(fd, entry))
-        return false;
-    if (direction == OUT)
-        return true;
     /* The settings that a master reports are its slave's. */
-    return sys(ioctl, fd, TIOCGPTN, &(int){0}) && !sys(ioctl, fd, TCGETS, &mode) &&
-           !(mode.c_lflag & ICANON) && mode.c_cc[VMIN] != 1;
+    bool defies_poll =
+        direction == OUT || (!sys(ioctl, fd, TCGETS, &mode) && !(mode.c_lflag & ICANON) &&
+                             mode.c_cc[VMIN] != 1 && sys(ioctl, fd, TIOCGPTN, &(int){0}));
+    return defies_poll && !is_nonblocking(fd, entry);
 }
 
 long pipe_transfer(int fd, struct fd_entry *entry, struct request *request)
 {
     enum direction direction = request->direction;
     const char *what = direction == IN ? "read" : "write";
-    if (kind_of(entry) == KIND_TERMINAL && terminal_needs_helper(fd, entry, direction)) {
+    bool is_terminal = kind_of(entry) == KIND_TERMINAL;
+    /* Most output fits, and then the loop need not be handed on. */
+    if (is_terminal && direction == OUT && calls_may_block() && events_now(fd, POLLOUT))
+        return plain_transfer(fd, request);
+    if (is_terminal && terminal_needs_helper(fd, entry, direction)) {
         int count;
         struct sys_call call = request_call(request, fd, 0, &count);
-
         long result = helper_call(LANE_ENDLESS, what, &call, count);
         /* Output that fits now is no wait, so a cancelled task may still print. */
         if (direction == OUT && (result == -ECANCELED || result == -ETIMEDOUT)) {
