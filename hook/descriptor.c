@@ -4,7 +4,6 @@
 #include "hook/hook.h"
 
 #include <fcntl.h>
-#include <mqueue.h>
 #include <stdarg.h>
 #include <sys/eventfd.h>
 #include <sys/inotify.h>
@@ -24,11 +23,6 @@ HOOK_MAKER(epoll_create, (int size), (size))
 HOOK_MAKER(epoll_create1, (int flags), (flags))
 HOOK_MAKER(inotify_init, (void), ())
 HOOK_MAKER(inotify_init1, (int flags), (flags))
-
-EXPORT int mq_close(mqd_t queue)
-{
-    return (int)sys_to_libc(io_close(queue));
-}
 
 EXPORT int signalfd(int fd, const sigset_t *mask, int flags)
 {

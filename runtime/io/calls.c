@@ -144,9 +144,6 @@ static long call_parking(const struct sys_call *call)
     case SYS_tee:
     case SYS_vmsplice:
         return io_splice(call);
-    case SYS_mq_timedsend:
-    case SYS_mq_timedreceive:
-        return io_message_queue(call);
     case SYS_flock:
         return io_flock(fd, (int)arg[1]);
 
@@ -203,6 +200,13 @@ static long call_parking(const struct sys_call *call)
     case SYS_semtimedop:
         return unrestarted(helper_unless(sys(semtimedop, arg[0], arg[1], arg[2], &zero), -EAGAIN,
                                          "semaphore", call));
+    /* A POSIX queue can be polled, but the kernel serves its own waiters first, and mq_notify
+     * depends on whether it has any. */
+    case SYS_mq_timedsend:
+    case SYS_mq_timedreceive:
+        return helper_unless(
+            HOST_BRIEFLY(sys_gate(arg[0], arg[1], arg[2], arg[3], (long)&zero, 0, call->number)),
+            -ETIMEDOUT, "message queue", call);
     case SYS_io_getevents:
     case SYS_io_pgetevents:
         if (arg[1] <= 0)

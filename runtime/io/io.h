@@ -74,9 +74,6 @@ long io_recvmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags,
                  struct timespec *timeout);
 long io_sendmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags);
 
-/* Makes an mq_timedsend or mq_timedreceive. */
-long io_message_queue(const struct sys_call *call);
-
 /* Makes a sendfile, splice, tee or vmsplice. */
 long io_splice(const struct sys_call *call);
 
