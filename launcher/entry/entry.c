@@ -201,12 +201,26 @@ static bool call_has_rest(const struct sys_call *call, long result)
 /* No call that is resumed looks at the program's registers. */
 static long rest_make(const struct sys_call *call)
 {
-    return thread_self ? call_dispatch(&(struct program_call){*call, NULL}) : sys_make(call);
+    return call_dispatch(&(struct program_call){*call, NULL});
 }
 
-/* Takes part in dissolving, and goes back to the program. From glibc 2.41, the handler of a cancel
- * acts only if it finds the thread at libc's own system call. So the kernel restores the mask and
- * the registers in one step. */
+/* This is the syscall instruction at which a dissolved thread's call began. */
+static THREAD_LOCAL const uint8_t *native_site;
+
+/* From glibc 2.41, the handler of a cancel acts only if it finds the thread in the one function
+ * that makes libc's cancellable calls. No other place returns right after a wait, so it can be
+ * borrowed. */
+static long rest_make_natively(const struct sys_call *call)
+{
+    enum { RETURN = 0xc3 };
+    if (!libc_has_code(native_site, SYSCALL_SIZE + 1) || native_site[SYSCALL_SIZE] != RETURN)
+        return sys_make(call);
+    pthread_testcancel();
+    return call_at_site(call, native_site);
+}
+
+/* Takes part in dissolving, and goes back to the program. The kernel restores the mask and the
+ * registers in one step, so that a cancel finds the thread at libc's own system call. */
 [[noreturn]] static void dissolve_and_leave(const struct sys_call *call, bool has_rest,
                                             ucontext_t *context)
 {
@@ -219,12 +233,13 @@ static long rest_make(const struct sys_call *call)
     bool signalled = signals_claim_native(~*mask_in(context), &action);
     if (signalled || !has_rest)
         call_settle(registers, call->number, signalled ? &action : NULL);
+    native_site = (const uint8_t *)registers[REG_RIP] - SYSCALL_SIZE;
     registers[REG_RIP] = patch_kept_address(registers[REG_RIP]);
     dissolve_leave();
     if (signalled || !has_rest)
         frame_return(context);
     mask_replace(*mask_in(context), NULL);
-    registers[REG_RAX] = resume(call, registers[REG_RAX], rest_make);
+    registers[REG_RAX] = resume(call, registers[REG_RAX], rest_make_natively);
     frame_resume(context, false);
 }
 

@@ -30,6 +30,13 @@ struct thread *dissolved_thread(void)
     return forked ? NULL : self;
 }
 
+void dissolve_after_fork(void)
+{
+    barrier = (typeof(barrier)){};
+    first_reason = NULL;
+    is_cause = false;
+}
+
 void dissolved_thread_end(void)
 {
     dissolved_self = NULL;

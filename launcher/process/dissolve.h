@@ -24,7 +24,11 @@ void dissolve_join(void (*finish)(const char *reason));
  * that is about to install a sandbox waits here for the others. */
 void dissolve_leave(void);
 
-/* After that, this returns the caller's record if it has an invented id, or else NULL. */
+/* The child of a fork calls this, since other threads may have begun to dissolve the parent. */
+void dissolve_after_fork(void);
+
+/* In a dissolved process, this returns the caller's record if it has an invented id, or else NULL.
+ */
 struct thread *dissolved_thread(void);
 /* From now on that returns NULL. */
 void dissolved_thread_end(void);

@@ -138,6 +138,7 @@ static void fork_child(const struct cloning *cloning, greg_t *registers, void (*
     address_table_abandon();
     backlog_table_abandon();
     carriers_forget();
+    dissolve_after_fork();
     env_host = NULL;
     for (env_t *env = env_list(); env; env = env->post.next)
         env->post.asleep = ENV_AWAKE;

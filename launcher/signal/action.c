@@ -59,6 +59,7 @@ void actions_reinstall(void)
 void actions_adopt(void (*handler)(int, siginfo_t *, void *))
 {
     our_handler = handler;
+    store_relaxed(&handled, 0);
     for (int number = 1; number <= LAST_SIGNAL; number++)
         kernel_action(number, NULL, &actions[number]);
     actions_reinstall();

@@ -338,8 +338,12 @@ void signals_hand_back(void)
 bool signals_claim_native(signal_set among, struct action *action)
 {
     /* A signal that queues would lose its place, but a thread gets only one cancel. */
-    signal_set cancel = SIGNAL_BIT(__SIGRTMIN);
-    among &= (actions_handled() & (cancel - 1)) | cancel;
+    signal_set claimable = SIGNAL_BIT(__SIGRTMIN);
+    for (int number = 1; number < __SIGRTMIN; number++) {
+        struct action known = action_peek(number);
+        claimable |= action_has_handler(&known) ? SIGNAL_BIT(number) : 0;
+    }
+    among &= claimable;
     siginfo_t info;
     long number = sys(rt_sigtimedwait, &among, &info, &(struct timespec){0}, sizeof among);
     if (number <= 0)

@@ -23,7 +23,7 @@
 #define ROOM_SIDE_TOP 16
 
 #ifndef __ASSEMBLER__
-#include "base/compiler.h"
+#include "base/sys.h"
 
 #include <signal.h>
 #include <ucontext.h>
@@ -63,6 +63,8 @@ INLINE bool entry_is_on_side_stack(const void *address)
 /* Loads the general registers, and goes on at their RIP. */
 [[noreturn]] void frame_jump(const greg_t *registers);
 long call_on_stack(long a, void *b, void *c, void *function, void *stack_top);
+/* Makes a call by a syscall instruction elsewhere, which a return must follow. */
+long call_at_site(const struct sys_call *call, const void *site);
 /* Makes a system call with one of the numbers above. */
 void trap_with(long number);
 

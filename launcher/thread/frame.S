@@ -27,6 +27,18 @@ FUNCTION(call_on_stack)
     ret
 END(call_on_stack)
 
+FUNCTION(call_at_site)
+    mov %rsi, %r11
+    mov 0(%rdi), %rax
+    mov 16(%rdi), %rsi
+    mov 24(%rdi), %rdx
+    mov 32(%rdi), %r10
+    mov 40(%rdi), %r8
+    mov 48(%rdi), %r9
+    mov 8(%rdi), %rdi
+    jmp *%r11
+END(call_at_site)
+
 FUNCTION(trap_with)
     mov %edi, %eax
     syscall

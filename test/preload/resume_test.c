@@ -125,12 +125,15 @@ THREAD(wait_for_a_cancel)
     int silent[2];
     EXPECT(!pipe(silent));
     begun++;
-    if ((long)arg % 3 == 0)
+    if ((long)arg % 4 == 0)
         pause();
-    else if ((long)arg % 3 == 1)
+    else if ((long)arg % 4 == 1)
         sleep(100);
-    else
+    else if ((long)arg % 4 == 2)
         EXPECT(read(silent[0], &(char){0}, 1) == 1);
+    else
+        EXPECT(write(silent[1], sent, SIZE) < SIZE);
+    pthread_testcancel();
     return NULL;
 }
 

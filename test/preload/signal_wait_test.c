@@ -153,3 +153,34 @@ TEST(sleeps_are_never_restarted_and_tell_the_time_left)
         pthread_kill(thread, SIGUSR1);
     finish(thread);
 }
+
+static void note_nothing(int signal UNUSED, siginfo_t *info UNUSED, void *context UNUSED)
+{
+}
+
+THREAD(end_at_once)
+{
+    return NULL;
+}
+
+static void terminate_parent(void)
+{
+    EXPECT(!kill(getppid(), SIGTERM));
+}
+
+static void block_a_fatal_signal(void)
+{
+    EXPECT(signal(SIGTERM, SIG_DFL) != SIG_ERR);
+    finish(start(end_at_once, NULL));
+    mask(SIG_BLOCK, SIGTERM);
+    EXPECT(finish_child(start_child(terminate_parent)) == 0);
+    sigset_t pending;
+    EXPECT(!sigpending(&pending) && sigismember(&pending, SIGTERM));
+}
+
+TEST(a_child_can_block_a_signal_that_only_its_parent_handles)
+{
+    handle(SIGTERM, note_nothing, 0);
+    finish(start(end_at_once, NULL));
+    EXPECT(finish_child(start_child(block_a_fatal_signal)) == 0);
+}
