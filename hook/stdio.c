@@ -160,8 +160,10 @@ HOOK_LOCKED(int, fsetpos64, (FILE * file, const fpos64_t *at), (file, at))
     }
 
 HOOK_LOCKED_VOID(clearerr, file, (FILE * file), (file))
+// NOLINTBEGIN(bugprone-unsafe-functions)
 HOOK_LOCKED_VOID(rewind, file, (FILE * file), (file))
 HOOK_LOCKED_VOID(setbuf, file, (FILE * file, char *buffer), (file, buffer))
+// NOLINTEND(bugprone-unsafe-functions)
 HOOK_LOCKED_VOID(setbuffer, file, (FILE * file, char *buffer, size_t size), (file, buffer, size))
 HOOK_LOCKED_VOID(setlinebuf, file, (FILE * file), (file))
 HOOK_LOCKED_VOID(perror, stderr, (const char *text), (text))

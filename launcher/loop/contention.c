@@ -55,9 +55,10 @@ static NOINLINE long wait_alone(struct sys_call *call)
         return result;
     thread_rejoin();
     struct timespec left = timespec_from_ns(deadline_left(deadline));
+    struct sys_call rest = *call;
     if (relative)
-        call->arg[3] = (long)&left;
-    return futex_perform(call, self->id);
+        rest.arg[3] = (long)&left;
+    return futex_perform(&rest, self->id);
 }
 
 long futex_call(struct sys_call *call)

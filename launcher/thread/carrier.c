@@ -170,7 +170,7 @@ long carrier_catch_calls(bool on)
     if (!on)
         return sys(prctl, PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_OFF);
     return sys(prctl, PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON, sys_gate_begin,
-               sys_gate_end - sys_gate_begin, NULL);
+               (uintptr_t)sys_gate_end - (uintptr_t)sys_gate_begin, NULL);
 }
 
 static void signal_stack_install(struct carrier *self)

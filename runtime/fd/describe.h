@@ -9,7 +9,7 @@
 #include <poll.h>
 #include <sys/stat.h>
 
-enum direction { IN = FD_READERS, OUT = FD_WRITERS };
+enum direction : uint8_t { IN = FD_READERS, OUT = FD_WRITERS };
 
 INLINE bool kind_is_socket(enum kind kind)
 {

@@ -139,7 +139,7 @@ static long attempt_without_flag(int fd, struct fd_entry *entry, const struct re
 
 static long attempt(int fd, struct fd_entry *entry, const struct request *request)
 {
-    bool *refuses = &entry->facts.refuses_nowait[request->direction == OUT];
+    bool *refuses = &entry->facts.refuses_nowait[request->direction];
     if (!load_relaxed(refuses)) {
         int count;
         struct sys_call call = request_call(request, fd, RWF_NOWAIT, &count);

@@ -12,7 +12,7 @@ struct request {
     const struct iovec *vector; /* These parts follow `buffer`. */
     int count;
     int flags; /* These are MSG_ flags if `for_socket`, and otherwise RWF_ flags. */
-    uint8_t direction;
+    enum direction direction;
     bool for_socket; /* The call is of the send or recv family. */
     bool by_message; /* The call is sendmsg or recvmsg. */
     socklen_t control_size;

@@ -292,7 +292,7 @@ long socket_transfer(int fd, struct fd_entry *entry, struct request *request)
         (unlikely(flags & (MSG_OOB | MSG_ERRQUEUE)) && request->direction == IN &&
          !special_read_waits(fd, entry, flags)))
         return socket_call_with(fd, request, flags | MSG_DONTWAIT);
-    struct blocking blocking = blocking_begin(fd, entry, request->direction);
+    struct blocking blocking = blocking_begin(fd, entry, (enum fd_queue)request->direction);
     long result = unlikely(flags & MSG_PEEK) && request->direction == IN
                       ? peek(&blocking, request, flags)
                       : exchange_bytes(&blocking, request, flags);
