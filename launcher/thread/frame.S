@@ -29,13 +29,8 @@ END(call_on_stack)
 
 FUNCTION(call_at_site)
     mov %rsi, %r11
-    mov 0(%rdi), %rax
-    mov 16(%rdi), %rsi
-    mov 24(%rdi), %rdx
-    mov 32(%rdi), %r10
-    mov 40(%rdi), %r8
     mov 48(%rdi), %r9
-    mov 8(%rdi), %rdi
+    LOAD_CALL
     jmp *%r11
 END(call_at_site)
 

@@ -10,6 +10,16 @@
 /* The stack is not executable. No note claims shadow stacks or branch protection: we have none. */
 #ifdef __ASSEMBLER__
 .section .note.GNU-stack, "", %progbits
+
+/* On x86-64, this loads the number and first five arguments of the struct sys_call at rdi. */
+.macro LOAD_CALL
+    mov 0(%rdi), %rax
+    mov 16(%rdi), %rsi
+    mov 24(%rdi), %rdx
+    mov 32(%rdi), %r10
+    mov 40(%rdi), %r8
+    mov 8(%rdi), %rdi
+.endm
 #endif
 
 // clang-format on

@@ -6,16 +6,6 @@
 
 #if defined(__x86_64__)
 
-/* Loads the number and first five arguments of the struct sys_call at rdi. */
-.macro LOAD_CALL
-    mov 0(%rdi), %rax
-    mov 16(%rdi), %rsi
-    mov 24(%rdi), %rdx
-    mov 32(%rdi), %r10
-    mov 40(%rdi), %r8
-    mov 8(%rdi), %rdi
-.endm
-
 FUNCTION(sys_gate)
 LABEL(sys_gate_begin)
     mov %rcx, %r10
