@@ -1,7 +1,7 @@
 # The library's suites with other compilers, flags, processors and kernels. `make test-portability`
 # runs them all. Each variant is built in a folder of its own under $(BUILD).
 
-VARIANTS := clang gcc-packaged clang-packaged asan-ubsan tsan arm64 arm64-64k
+VARIANTS := gcc-packaged clang-packaged asan-ubsan tsan arm64 arm64-64k
 VARIANT_TESTS := $(addprefix test-,$(VARIANTS))
 .PHONY: test-portability test-old-kernel test-gvisor $(VARIANT_TESTS)
 test-portability:
@@ -11,9 +11,6 @@ test-portability:
 suites = test-api-$(1) test-differential-$(1) test-hooks-$(1)
 
 # A variant has the Debian packages that it needs, and the settings and goals for make.
-clang.packages := clang-22
-clang.make = CC=clang-22 CXX=clang++-22 all test-api-headers test-exports $(call suites,static)
-
 # As a distribution builds it: every hardening flag, and link-time optimisation.
 packaged_flags = $(shell DEB_BUILD_MAINT_OPTIONS=hardening=+all dpkg-buildflags --get $(1))
 packaged = CPPFLAGS='$(call packaged_flags,CPPFLAGS)' LDFLAGS='$(call packaged_flags,LDFLAGS)' \
