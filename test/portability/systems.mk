@@ -47,9 +47,11 @@ in_guest = tools/in-guest $(basename $|) 'CK_TIMEOUT_MULTIPLIER=5 $(RUN_READY) $
 # The launcher needs Linux 5.11. It gets one processor, since QEMU lets a second one run a mixture of
 # old and new bytes where an instruction is rewritten.
 test-linux-6.1: GUEST_LAUNCHER = GUEST_CPUS=1 $(call in_guest,launcher)
+# The differential suite takes minutes there. GUEST_SUITES=differential runs it.
+GUEST_SUITES = demo api hooks
 test-linux-6.1 test-linux-5.10: test-%: ready-suites | $(ROOTS)/debian13.made $(ROOTS)/%.made
 	@echo "== $@"
-	@$(call in_guest,demo api differential hooks)
+	@$(call in_guest,$(GUEST_SUITES))
 	@$(GUEST_LAUNCHER)
 
 # The oldest kernel headers that are supported.
