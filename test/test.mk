@@ -6,6 +6,8 @@ CHECK_LIBS = $(shell $(PKG_CONFIG) --libs check)
 PKG_CONFIG ?= pkg-config
 # Goes in front of a test program, such as qemu-aarch64.
 RUN ?=
+# The other systems and compilers that the tests download stay here.
+ROOTS ?= $(BUILD)/roots
 
 .PHONY: test test-slow
 test:

@@ -2,6 +2,6 @@
 #define LAUNCHER_COMMAND_LIST_H
 
 /* Prints the threads, tasks and loops of the process with this id, and exits. */
-_Noreturn void list_and_exit(const char *pid_text, bool as_json);
+[[noreturn]] void list_and_exit(const char *pid_text, bool as_json);
 
 #endif

@@ -41,14 +41,14 @@ static const char help[] =
     "The status is 125 for bad usage or a failure of corun itself, 126 if\n"
     "PROGRAM cannot be run, and 127 if it is not found.\n";
 
-static _Noreturn void print_and_exit(const char *text)
+[[noreturn]] static void print_and_exit(const char *text)
 {
     if (fputs(text, stdout) == EOF || fflush(stdout) == EOF)
         err(STATUS_FAILED, "cannot write to standard output");
     exit(EXIT_SUCCESS);
 }
 
-static _Noreturn void point_to_help(void)
+[[noreturn]] static void point_to_help(void)
 {
     fputs("Try 'corun --help'.\n", stderr);
     exit(STATUS_FAILED);

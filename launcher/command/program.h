@@ -10,6 +10,6 @@ const char *program_find(const char *name);
  * serve it, or NULL. */
 const char *program_obstacle(const char *path);
 
-_Noreturn void program_exec(const char *path, char **argv);
+[[noreturn]] void program_exec(const char *path, char **argv);
 
 #endif

@@ -29,7 +29,7 @@ void *array_add(struct array *array, size_t item_size)
 
 /* == Memory == */
 
-static _Noreturn void fail_to_read(void)
+[[noreturn]] static void fail_to_read(void)
 {
     if (errno == EPERM || errno == EACCES)
         errx(STATUS_FAILED, "you may not trace process %d, so you may not list it", process_id);

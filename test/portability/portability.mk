@@ -34,7 +34,6 @@ tsan.make = CC=gcc CXX=g++ $(call sanitized,thread -Wno-tsan) test-api-static
 ARM64_CHECK := $(BUILD)/arm64/check
 $(ARM64_CHECK)/usr/include/check.h:
 	tools/unpack-packages arm64 $(ARM64_CHECK) check libsubunit-dev
-ROOTS ?= $(BUILD)/roots
 test-arm64 test-arm64-64k: $(ARM64_CHECK)/usr/include/check.h | $(ROOTS)/arm64.made
 ARM64_TOOLS = $(abspath $(ROOTS))/arm64/bin/aarch64-conda-linux-gnu-
 ARM64_RUNTIME = $(dir $(shell $(ARM64_TOOLS)g++ -print-file-name=libstdc++.so.6))

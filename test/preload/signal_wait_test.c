@@ -154,10 +154,6 @@ TEST(sleeps_are_never_restarted_and_tell_the_time_left)
     finish(thread);
 }
 
-static void note_nothing(int signal UNUSED, siginfo_t *info UNUSED, void *context UNUSED)
-{
-}
-
 THREAD(end_at_once)
 {
     return NULL;
@@ -180,7 +176,7 @@ static void block_a_fatal_signal(void)
 
 TEST(a_child_can_block_a_signal_that_only_its_parent_handles)
 {
-    handle(SIGTERM, note_nothing, 0);
+    handle(SIGTERM, record, 0);
     finish(start(end_at_once, NULL));
     EXPECT(finish_child(start_child(block_a_fatal_signal)) == 0);
 }
